@@ -1,0 +1,20 @@
+"""Scheduler and autoscaler text, read into data. Nothing here raises, whatever the text."""
+
+from bot.parser.autoscalers import parse_scale_up
+from bot.parser.frames import parse
+from bot.parser.scaleup import Obstacle, Refusal, ScaleUp, ScaleUpOutcome
+from bot.parser.verdict import Preemption, Reason, ReasonClass, Variant, Verdict
+
+__all__ = [
+    "Obstacle",
+    "Preemption",
+    "Reason",
+    "ReasonClass",
+    "Refusal",
+    "ScaleUp",
+    "ScaleUpOutcome",
+    "Variant",
+    "Verdict",
+    "parse",
+    "parse_scale_up",
+]

@@ -152,7 +152,12 @@ CLAUSES = [
         r"pod has unbound (?:immediate )?PersistentVolumeClaims?",
         rf"PersistentVolumeClaim is not bound: {_NAME}",
     ),
-    *_row(Kind.VOLUME_BINDING, Variant.CLAIM_MISSING, rf"{_CLAIM} not found"),
+    *_row(
+        Kind.VOLUME_BINDING,
+        Variant.CLAIM_MISSING,
+        rf"{_CLAIM} not found",
+        rf"could not find v1\.{_CLAIM}",
+    ),
     *_row(Kind.VOLUME_BINDING, Variant.CLAIM_DELETING, rf"{_CLAIM} is being deleted"),
     *_row(
         Kind.VOLUME_BINDING,

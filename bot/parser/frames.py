@@ -26,10 +26,13 @@ _CUT = "..."
 
 def parse(message: str) -> Verdict:
     """Read a scheduler's message. Of several pasted events, read the last that is understood."""
-    verdicts = [
-        max(map(_read_verdict, unwrappings(wrapped)), key=_facts) for wrapped in messages(message)
-    ]
+    verdicts = [_best_reading(wrapped) for wrapped in messages(message)]
     return next(filter(_facts, reversed(verdicts)), verdicts[-1])
+
+
+def _best_reading(wrapped: str) -> Verdict:
+    readings = map(_read_verdict, unwrappings(wrapped))
+    return max(readings, key=lambda verdict: (_facts(verdict), -len(verdict.reasons)))
 
 
 def _read_verdict(message: str) -> Verdict:
@@ -39,11 +42,12 @@ def _read_verdict(message: str) -> Verdict:
         return Verdict(0, (Reason(ReasonClass.OTHER, 0, message),), truncated=truncated)
     verdict, tail = split_tail(message)
     total, clauses = _open_frame(verdict)
-    ends_in_clause = truncated and tail is None
+    remains = message.rstrip(" .")
     reasons = [
-        read_reason(clause, cut=ends_in_clause and position == len(clauses))
-        for position, clause in enumerate(clauses, start=1)
-        if clause.text
+        read_reason(
+            clause, cut=truncated and clause is clauses[-1] and remains.endswith(clause.raw)
+        )
+        for clause in clauses
     ]
     outcome = preemption_outcome(tail) if tail else None
     return Verdict(total, _settle_umbrella(reasons), tail, outcome, truncated)
@@ -74,5 +78,6 @@ def _facts(verdict: Verdict) -> int:
     facts: list[object] = [verdict.total_nodes, verdict.preemption]
     facts.append(verdict.preemption_outcome not in (None, Preemption.OTHER))
     for reason in verdict.reasons:
-        facts += reason.recognised, reason.variant, reason.taint_key, reason.taint_value
+        facts += reason.kind is not ReasonClass.OTHER, reason.node_count, reason.variant
+        facts += reason.taint_key, reason.taint_value, "/" in (reason.resource or "")
     return sum(map(bool, facts))

@@ -10,7 +10,9 @@ PUNCTUATION = " .,;"
 _SEPARATOR = pattern(r"([,.;] |,(?=\d++ [a-z]))")
 _COUNT_FIRST = pattern(rf"({NUMBER})(?: |$)")
 _COUNT_LAST = pattern(rf" \(({NUMBER})x?\)")
-_PREDICATE_ERROR_END = pattern(r", which is unexpected[.,\] ]*+(?:SchedulerPredicates [\w ]{13} )?")
+_PREDICATE_ERROR_END = pattern(
+    r", which is unexpected[.,\] ]*+(?:SchedulerPredicates failed due to )?"
+)
 
 
 def counts_first(text: str) -> Iterator[Clause]:

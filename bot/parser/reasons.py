@@ -12,8 +12,7 @@ _WRAPPERS = pattern(
     r"(?:.*?\borigin reason is(?: [^\s:]*+)?: )?"
     r"(?:(?:error while )?running (?:\S++ ){1,2}plugin(?: for pod)?(?: [^\s:]++)?: "
     r"|plugin \S++ predicates failed:? "
-    r"|error getting PVC \S++ |could not find \S++ \S++ |looking up PVC \S++ "
-    r"|node \S++(?<=:) "
+    r"|(?:node|(?:error getting|looking up) PVC) \S++(?<=:) "
     rf"|{UMBRELLA}, )*+"
 )
 _CONDITION_TAINTS = "node.kubernetes.io/"

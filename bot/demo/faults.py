@@ -1,0 +1,88 @@
+"""Slack's bad days, on demand."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from bot.demo.loop import BackgroundLoop
+from bot.demo.socketmode import Connection, SocketMode
+from bot.demo.workspace import Message, Workspace
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What befalls one call. With an error, the call has no effect."""
+
+    error: str | None = None
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    drops_response: bool = False
+
+
+class Faults:
+    """A `method` is a Web API method or "response_url"; a `connection` of None is all of them."""
+
+    def __init__(self, workspace: Workspace, sockets: SocketMode, loop: BackgroundLoop) -> None:
+        self._workspace = workspace
+        self._sockets = sockets
+        self._loop = loop
+        self._planned: defaultdict[str, deque[Fault]] = defaultdict(deque)
+
+    def rate_limit(self, method: str, *, times: int = 1, retry_after: int = 1) -> None:
+        fault = Fault("ratelimited", 429, {"Retry-After": str(retry_after)})
+        self._planned[method] += [fault] * times
+
+    def server_error(self, method: str, *, times: int = 1, status: int = 503) -> None:
+        self._planned[method] += [Fault("service_unavailable", status)] * times
+
+    def error(self, method: str, code: str, *, times: int = 1) -> None:
+        self._planned[method] += [Fault(code)] * times
+
+    def drop_response(self, method: str, *, times: int = 1) -> None:
+        self._planned[method] += [Fault(drops_response=True)] * times
+
+    def clear(self) -> None:
+        """Forget the faults that are planned for calls."""
+        self._planned = defaultdict(deque)
+
+    def take(self, method: str) -> Fault:
+        planned = self._planned[method]
+        return planned.popleft() if planned else Fault()
+
+    def remove_bot(self, channel: str) -> None:
+        self._workspace.channel(channel).has_bot = False
+
+    def invite_bot(self, channel: str) -> None:
+        self._workspace.channel(channel).has_bot = True
+
+    def delete_message(self, message: Message) -> None:
+        del self._workspace.messages[message.ts]
+
+    def limit_message_size(self, characters: int) -> None:
+        self._workspace.message_size = characters
+
+    def grant_only(self, *scopes: str) -> None:
+        """Change the scopes that the bot's token is said to have."""
+        self._workspace.scopes = list(scopes)
+
+    def cut_socket(self, connection: int | None = None) -> None:
+        """Close TCP without a close frame."""
+        for each in self._chosen(connection):
+            each.retiring = True
+            self._loop.call_soon(each.transport.close)
+
+    def go_silent(self, connection: int | None = None) -> None:
+        """Stay open, but send neither pongs nor data. Later connections work."""
+        for each in self._chosen(connection):
+            each.silent = True
+
+    def request_refresh(self, connection: int | None = None) -> None:
+        notice = {"type": "disconnect", "reason": "refresh_requested"}
+        for each in self._chosen(connection):
+            each.retiring = True
+            self._loop.run(each.socket.send_json(notice))
+
+    def _chosen(self, number: int | None) -> list[Connection]:
+        chosen = [each for each in self._sockets.healthy() if number in (None, each.number)]
+        if not chosen:
+            raise LookupError("The app has no such connection.")
+        return chosen

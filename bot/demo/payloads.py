@@ -1,0 +1,67 @@
+"""Commands and clicks in the form in which Slack sends them."""
+
+from bot.demo.blocks import Control, Json
+from bot.demo.workspace import APP, TEAM, Interaction, Message, Modal, Workspace
+
+
+def command(workspace: Workspace, interaction: Interaction, line: str) -> Json:
+    assert interaction.channel
+    name, _, text = line.strip().partition(" ")
+    return {
+        "command": name,
+        "text": text.strip(),
+        "user_id": interaction.user,
+        "user_name": interaction.user.lower(),
+        "channel_id": interaction.channel.id,
+        "channel_name": interaction.channel.name,
+        "team_id": interaction.team,
+        "team_domain": "demo",
+        "api_app_id": APP,
+        "is_enterprise_install": "false",
+        "response_url": _response_url(workspace, interaction),
+        "trigger_id": interaction.id,
+    }
+
+
+def click(workspace: Workspace, interaction: Interaction, control: Control) -> Json:
+    action = {"block_id": control.block_id, "action_ts": workspace.stamp()}
+    for key in ("type", "action_id", "text", "value", "style", "placeholder"):
+        if key in control.element:
+            action[key] = control.element[key]
+    selection = {"selected_option": control.option} if control.option else {}
+    user = interaction.user
+    return {
+        "type": "block_actions",
+        "api_app_id": APP,
+        # In a shared channel, `team` is still the app's: only the user's own gives a guest away.
+        "team": {"id": TEAM, "domain": "demo"},
+        "user": {"id": user, "username": user.lower(), "team_id": interaction.team},
+        "enterprise": None,
+        "is_enterprise_install": False,
+        "trigger_id": interaction.id,
+        "actions": [action | selection],
+        **_surroundings(workspace, interaction),
+    }
+
+
+def _surroundings(workspace: Workspace, interaction: Interaction) -> Json:
+    source, channel = interaction.source, interaction.channel
+    if isinstance(source, Modal):
+        return {"container": {"type": "view", "view_id": source.view["id"]}, "view": source.view}
+    assert isinstance(source, Message) and channel
+    return {
+        "container": {
+            "type": "message",
+            "message_ts": source.ts,
+            "channel_id": channel.id,
+            "is_ephemeral": source.visible_to is not None,
+        },
+        "channel": {"id": channel.id, "name": channel.name},
+        "response_url": _response_url(workspace, interaction),
+        "state": {"values": {}},
+        **({} if source.visible_to else {"message": source.as_json()}),
+    }
+
+
+def _response_url(workspace: Workspace, interaction: Interaction) -> str:
+    return f"{workspace.url}respond/{interaction.id}"

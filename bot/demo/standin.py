@@ -1,0 +1,188 @@
+"""The stand-in's synchronous face: start it, act as its users, and see what they see."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Self, TypeVar
+
+from aiohttp import web
+
+from bot.demo.blocks import controls
+from bot.demo.delivery import Delivery
+from bot.demo.errors import LimitError
+from bot.demo.faults import Faults
+from bot.demo.loop import BackgroundLoop
+from bot.demo.page import Page
+from bot.demo.waiting import PATIENCE, wait_for
+from bot.demo.webapi import WebApi
+from bot.demo.workspace import TEAM, YOU, Call, Interaction, Message, Modal, Workspace
+
+T = TypeVar("T")
+
+
+class StandInSlack:
+    """A Slack workspace on loopback, with one app installed.
+
+        with StandInSlack() as slack:
+            ...  # Start the app with slack.api_url, slack.bot_token and slack.app_token.
+            answer = slack.command("/pending shop").answer()
+            slack.click(answer, "Acknowledge").answer("Acknowledged by")
+            assert not slack.refusals
+
+    A channel is given by id, name or #name, and is the first one when left out. A user is any id.
+    `clock` times acks, calls, trigger ids and response URLs.
+    """
+
+    def __init__(
+        self,
+        *,
+        port: int = 0,
+        channels: Iterable[str] = ("alerts", "general"),
+        hint: str = "",
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._port = port
+        self._loop = BackgroundLoop()
+        self._workspace = workspace = Workspace(clock)
+        self._delivery = Delivery(workspace)
+        self._sockets = self._delivery.sockets
+        self.faults = Faults(workspace, self._sockets, self._loop)
+        self.team = TEAM
+        self.bot_token = workspace.bot_token
+        self.app_token = workspace.app_token
+        self.signing_secret = workspace.signing_secret
+        self.set_hint(hint)
+        for name in channels:
+            self.add_channel(name)
+
+    def __enter__(self) -> Self:
+        self._loop.start()
+        try:
+            self._loop.run(self._listen())
+        except OSError:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._loop.run(self._close())
+        self._loop.stop()
+
+    @property
+    def url(self) -> str:
+        """Where the browser page is."""
+        return self._workspace.url
+
+    @property
+    def api_url(self) -> str:
+        return f"{self.url}api/"
+
+    @property
+    def refusals(self) -> list[LimitError]:
+        """Every time that the app broke one of Slack's limits."""
+        return self._workspace.refusals[:]
+
+    @property
+    def connections(self) -> list[int]:
+        """The working sockets, by numbers that count up from 0 and are never reused."""
+        return [each.number for each in self._sockets.healthy()]
+
+    def set_hint(self, hint: str) -> None:
+        """Show a line of mrkdwn above the page's composer."""
+        self._workspace.hint = hint
+
+    def add_channel(self, name: str) -> str:
+        return self._workspace.add_channel(name).id
+
+    def channel_id(self, channel: str | None = None) -> str:
+        return (self._workspace.channel(channel) if channel else self._workspace.channels[0]).id
+
+    def use_http(self, request_url: str) -> None:
+        """Deliver commands and clicks as signed requests to this loopback URL from now on."""
+        self._delivery.use_http(request_url)
+
+    def command(
+        self,
+        line: str,
+        *,
+        channel: str | None = None,
+        user: str = YOU,
+        team: str = TEAM,
+        via: int | None = None,
+    ) -> Interaction:
+        """Type a slash command, once the app is connected. `via` chooses the connection."""
+        where = self._workspace.channel(self.channel_id(channel))
+        self._wait_for_app(via)
+        return self._loop.run(self._delivery.command(line, where, user, team, via))
+
+    def click(
+        self,
+        source: Message | Modal,
+        label: str,
+        *,
+        nth: int = 0,
+        user: str | None = None,
+        team: str = TEAM,
+        via: int | None = None,
+    ) -> Interaction:
+        """Click a button or a menu's option on this version of a message, even a stale one.
+
+        `nth` counts from 0. The user defaults to whoever alone can see the source, or else YOU.
+        """
+        matches = [each for each in controls(source.blocks) if each.label == label]
+        if nth >= len(matches):
+            raise LookupError(f"There is no {label!r} number {nth} among {source.labels}")
+        owner = source.user if isinstance(source, Modal) else source.visible_to
+        self._wait_for_app(via)
+        return self._loop.run(
+            self._delivery.click(source, matches[nth], user or owner or YOU, team, via)
+        )
+
+    def messages(self, channel: str | None = None) -> list[Message]:
+        """What everyone in the channel sees, oldest first."""
+        wanted = (self.channel_id(channel), None)
+        return [
+            it for it in self._workspace.all_messages() if (it.channel, it.visible_to) == wanted
+        ]
+
+    def private_messages(self, user: str = YOU) -> list[Message]:
+        """What only this user sees, in any channel, oldest first."""
+        return [each for each in self._workspace.all_messages() if each.visible_to == user]
+
+    def current(self, message: Message) -> Message:
+        """The message after its edits so far. Raises KeyError if it was deleted."""
+        return self._workspace.messages[message.ts]
+
+    def modal(self, user: str = YOU) -> Modal | None:
+        return self._workspace.modals.get(user)
+
+    def calls(self, method: str | None = None) -> list[Call]:
+        return [call for call in self._workspace.calls[:] if method in (None, call.method)]
+
+    def wait_for(self, predicate: Callable[[], T | None], timeout: float = PATIENCE) -> T:
+        """Return the predicate's first truthy result, or raise TimeoutError."""
+        return wait_for(predicate, timeout, self._describe)
+
+    def _describe(self) -> str:
+        shown = [each.readable for each in self._workspace.all_messages()]
+        return f"the condition did not hold. Messages: {shown}. Refusals: {self.refusals}"
+
+    def _wait_for_app(self, via: int | None) -> None:
+        if via is None and not self._delivery.request_url:
+            wait_for(self._sockets.healthy, failure=lambda: "the app is not connected")
+
+    async def _listen(self) -> None:
+        app = web.Application()
+        app.add_routes(WebApi(self._workspace, self._sockets, self.faults).routes())
+        app.add_routes(self._sockets.routes())
+        app.add_routes(Page(self._workspace, self._delivery).routes())
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port).start()
+        self._workspace.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/"
+
+    async def _close(self) -> None:
+        for site in self._runner.sites:
+            await site.stop()
+        for connection in self._sockets.connections:
+            connection.transport.abort()
+        await self._runner.cleanup()

@@ -1,0 +1,22 @@
+"""Waiting, from the caller's thread, for something that another thread or process will do."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+PATIENCE = 15.0
+
+
+def wait_for(
+    predicate: Callable[[], T | None],
+    timeout: float = PATIENCE,
+    failure: Callable[[], str] = lambda: "the condition did not hold",
+) -> T:
+    """Return the predicate's first truthy result, or raise TimeoutError."""
+    deadline = time.monotonic() + timeout
+    while not (result := predicate()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"After {timeout:g} s, {failure()}")
+        time.sleep(0.01)
+    return result

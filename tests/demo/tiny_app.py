@@ -96,7 +96,6 @@ def tiny_app(slack, received):
         ack()
         client.views_update(view_id=body["view"]["id"], view=modal(section("The rest")))
 
-    app.action("idle")(lambda ack: ack())
     return app
 
 

@@ -1,0 +1,107 @@
+// Keeps the page in step with the stand-in, and sends it what the user does.
+
+import { renderBlocks } from "./blocks.js";
+import { el, mrkdwn, names, timeOfDay } from "./text.js";
+
+const POLL_MILLISECONDS = 200;
+const GONE = "The demo has stopped.";
+const $ = (id) => document.getElementById(id);
+const drawn = new WeakMap();
+let state;
+let channel;
+
+/** Redraw only on a change, so that open menus, focus and selected text survive polling. */
+function draw(node, data, children) {
+  const version = JSON.stringify(data);
+  if (drawn.get(node) === version) return;
+  drawn.set(node, version);
+  node.replaceChildren(...[children()].flat(Infinity).filter(Boolean));
+}
+
+function show() {
+  channel = state.channels.find(({ name }) => `#${name}` === location.hash) ?? state.channels[0];
+  names.set(state.you, "you");
+  for (const { id, name } of state.channels) names.set(id, name);
+  draw($("title"), channel, () => `# ${channel.name}`);
+  draw($("channels"), [state.channels, channel], () => state.channels.map(channelLink));
+  draw($("hint"), state.hint, () => mrkdwn(state.hint));
+  showMessages(state.messages.filter((message) => message.channel === channel.id));
+  showModal(state.modal);
+}
+
+function channelLink({ id, name }) {
+  return Object.assign(el("a", `#  ${name}`), { href: `#${name}`, ariaCurrent: id === channel.id });
+}
+
+function showMessages(messages) {
+  for (const node of [...$("messages").children]) {
+    if (!messages.some(({ ts }) => ts === node.id)) node.remove();
+  }
+  for (const message of messages) {
+    const known = $(message.ts);
+    const node = known ?? Object.assign(el("article"), { id: message.ts });
+    node.classList.toggle("private", Boolean(message.visible_to));
+    draw(node, message, () => renderMessage(message));
+    if (!known) $("messages").appendChild(node).scrollIntoView();
+  }
+}
+
+function renderMessage({ ts, text, blocks, visible_to }) {
+  const body = blocks.length
+    ? renderBlocks(blocks, (action) => send("click", { ts, ...action }))
+    : el("div.text", mrkdwn(text));
+  return [
+    visible_to && el("p.only-you", "Only visible to you"),
+    el("div.avatar", "P"),
+    el("div.body",
+      el("header", el("b", "pending-bot"), el("span.app", "APP"), el("time", timeOfDay(new Date(ts * 1000)))),
+      el("div.blocks", body)),
+  ];
+}
+
+function showModal(view) {
+  // Only a change opens or closes it: a poll that crossed the user's own close must not undo that.
+  draw($("modal-blocks"), view, () => {
+    if (!view) return $("modal").close();
+    $("modal-title").textContent = view.title.text;
+    $("modal").showModal();
+    return renderBlocks(view.blocks, (action) => send("click", action));
+  });
+}
+
+async function send(what, body) {
+  try {
+    const response = await fetch(`page/${what}`, { method: "POST", body: JSON.stringify(body) });
+    $("problem").textContent = await response.text();
+  } catch {
+    $("problem").textContent = GONE;
+  }
+}
+
+async function poll() {
+  const fresh = await fetch("page/state").then((response) => response.json()).catch(() => null);
+  setTimeout(poll, POLL_MILLISECONDS);
+  if (!fresh) {
+    $("problem").textContent = GONE;
+    return;
+  }
+  if ($("problem").textContent === GONE) $("problem").textContent = "";
+  state = fresh;
+  show();
+}
+
+await poll();
+onhashchange = show;
+$("modal").onclose = () => state.modal && send("close", {});
+$("composer").onsubmit = (event) => {
+  event.preventDefault();
+  const line = $("line").value.trim();
+  if (!/^\/pending(\s|$)/.test(line)) {
+    $("problem").textContent = "Only the bot is here. Start with /pending.";
+    return;
+  }
+  $("line").value = "";
+  send("command", { line, channel: channel.id });
+};
+$("line").disabled = false;
+$("line").focus();

@@ -1,0 +1,165 @@
+"""A file's bytes as JSON or YAML documents, with limits on what a file can cost us."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import yaml
+
+from bot.model import UserError
+
+MIB = 2**20
+MAX_JSON_BYTES = 2048 * MIB
+MAX_YAML_BYTES = 64 * MIB  # It takes far more time and memory than JSON.
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+
+REMEDY = "Give manifests, or what `kubectl get -o json` or `-o yaml` prints."
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep. {REMEDY}"
+TOO_ALIASED = f"its aliases expand to over {MAX_ALIASED_VALUES:,} values. Use fewer."
+
+# A document and the line on which it begins. JSON stays raw, to be decoded straight into its kind.
+Located = tuple[object, int]
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    pass
+
+
+# As in kubectl, a date or a lone "=" is text.
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def name_of(source: str) -> str:
+    return "standard input" if source == "-" else source
+
+
+def error_at(source: str, line: int, problem: str) -> UserError:
+    return UserError(" ".join(f"{name_of(source)}, line {line}: {problem}".split()))
+
+
+def parse(source: str) -> list[Located]:
+    """The documents that are not empty, from a path or, for "-", standard input."""
+    data = _read(source)
+    if not _looks_like_json(data):
+        return _parse_yaml(source, data)
+    try:
+        return list(_parse_json(source, data))
+    except UserError as error:
+        # YAML can begin with a brace too.
+        if len(data) > MIB:
+            raise
+        try:
+            return _parse_yaml(source, data)
+        except UserError:
+            raise error from None
+
+
+def _read(source: str) -> bytes | bytearray:
+    """As UTF-8."""
+    try:
+        if source == "-":
+            data = _read_within_limit(source, sys.stdin.buffer, 0)
+        else:
+            with Path(source).open("rb") as file:
+                data = _read_within_limit(source, file, Path(source).stat().st_size)
+        encoding = json.detect_encoding(data)
+        return data if encoding == "utf-8" else data.decode(encoding).encode()
+    except OSError as error:
+        raise UserError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise UserError(f"{name_of(source)} is not text. {REMEDY}") from error
+
+
+def _read_within_limit(source: str, stream: BinaryIO, size: int) -> bytearray:
+    data = bytearray(stream.read(MIB))
+    limit = MAX_JSON_BYTES if _looks_like_json(data) else MAX_YAML_BYTES
+    while max(size, len(data)) <= limit:
+        if not (more := stream.read(MIB)):
+            return data
+        data += more
+    raise UserError(
+        f"{name_of(source)} is too big: the limit is {MAX_JSON_BYTES // MIB} MiB of JSON or "
+        f"{MAX_YAML_BYTES // MIB} MiB of YAML. Use `-o json`, or split it into several files."
+    )
+
+
+def _looks_like_json(data: bytes | bytearray) -> bool:
+    head = data[:1024].decode(json.detect_encoding(data), "ignore")
+    return head.lstrip().startswith(("{", "["))
+
+
+def _parse_json(source: str, data: bytes | bytearray) -> Iterator[Located]:
+    start, line = 0, 1
+    while start < len(data):
+        rest = memoryview(data)[start:]
+        try:
+            document, end = msgspec.json.decode(rest, type=msgspec.Raw), len(data)
+        except RecursionError:
+            raise error_at(source, line, TOO_DEEP) from None
+        except msgspec.DecodeError as error:
+            # Its message is the only place where msgspec tells where one document ended.
+            problem, _, offset = str(error).removesuffix(")").partition(" (byte ")
+            end = start + int(offset) - 1 if offset else len(data)
+            if not problem.endswith("trailing characters"):
+                line += data.count(b"\n", start, end + 1)
+                raise error_at(source, line, f"{problem}. {REMEDY}") from error
+            document = msgspec.json.decode(rest[: end - start], type=msgspec.Raw)
+        yield document, line
+        start, line = end, line + data.count(b"\n", start, end)
+
+
+def _parse_yaml(source: str, data: bytes | bytearray) -> list[Located]:
+    text = bytes(data)
+    loader, documents, line = _Loader(text), [], 1
+    try:
+        _check_cost(source, text)
+        while loader.check_node():
+            node = loader.get_node()
+            line = node.start_mark.line + 1
+            if (document := loader.construct_document(node)) is not None:
+                documents.append((document, line))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else line
+        raise error_at(source, line, f"not valid YAML ({error.problem}). {REMEDY}") from error
+    except yaml.reader.ReaderError as error:
+        line = text.count(b"\n", 0, error.position) + 1
+        raise error_at(source, line, f"it is not UTF-8 text. {REMEDY}") from error
+    except (ValueError, LookupError, RecursionError) as error:  # A value does not suit its tag.
+        raise error_at(source, line, f"this document has an invalid value. {REMEDY}") from error
+    return documents
+
+
+def _check_cost(source: str, text: bytes) -> None:
+    """Comes before loading, since libyaml overflows its stack on deep nesting."""
+    values = aliased = 0
+    sizes: dict[str | None, int] = {}  # by anchor
+    unclosed: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            values += 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = values - before
+        elif isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+            aliased += sizes.get(event.anchor, 1)
+        if len(unclosed) > MAX_DEPTH or aliased > MAX_ALIASED_VALUES:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise error_at(source, line, TOO_DEEP if len(unclosed) > MAX_DEPTH else TOO_ALIASED)
+
+
+def is_too_deep(value: object, levels: int = MAX_DEPTH) -> bool:
+    """Also true of a YAML value that contains itself."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return False
+    return levels == 0 or any(is_too_deep(each, levels - 1) for each in value)

@@ -21,7 +21,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._links = []
-        self._silent = False
+        self._silent = self._refusing = False
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -42,6 +42,11 @@ class Proxy:
             _close(link.client)
             _close(link.server)
 
+    def refuse(self):
+        """Closes the open connections, and new ones too."""
+        self._refusing = True
+        self.cut()
+
     def silence(self, *, new_connections=True):
         """The open connections stay open and never carry another byte, as after a lost route."""
         self._silent = new_connections
@@ -50,12 +55,16 @@ class Proxy:
 
     def restore(self):
         """New connections work again."""
-        self._silent = False
+        self._silent = self._refusing = False
 
     def _accept(self):
         with suppress(OSError):
             while True:
-                self._connect(self._listener.accept()[0])
+                client, _ = self._listener.accept()
+                if self._refusing:
+                    client.close()
+                else:
+                    self._connect(client)
 
     def _connect(self, client):
         try:

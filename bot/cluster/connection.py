@@ -1,0 +1,188 @@
+"""Raw requests through the official client. Its models would cost ten times the CPU and memory."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import msgspec
+import urllib3
+from kubernetes.client import ApiClient
+from kubernetes.client.exceptions import ApiException
+
+from bot.cluster.credentials import Credentials, find_credentials
+from bot.cluster.errors import ClusterError, refusal
+
+T = TypeVar("T")
+Query = Mapping[str, str | int]
+
+PAGE_SIZE = 500
+CONNECT_TIMEOUT = 5.0
+SHORT_TIMEOUT = 5.0
+PAGE_TIMEOUT = 65.0  # The server itself gives up after a minute.
+_RELOAD_INTERVAL = 10.0
+
+
+class Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+
+
+class ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: ListMetadata
+    items: list[msgspec.Raw] | None
+
+
+class _Verdict(msgspec.Struct):
+    allowed: bool
+
+
+class _AccessReview(msgspec.Struct):
+    status: _Verdict
+
+
+def connect(context: str | None = None) -> "Connection":
+    """By KUBECONFIG, else as this pod, else by the usual file. Makes no request."""
+    return Connection(find_credentials(context))
+
+
+class Connection:
+    """Thread-safe. Each request is made once, and fails with a ClusterError."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.default_namespace = credentials.namespace
+        self._credentials = credentials
+        self._client = self._new_client()
+        self._authenticating = threading.Lock()
+        self._next_reload = 0.0
+
+    @property
+    def server(self) -> str:
+        """Its address, without any user and password."""
+        return str(self._client.configuration.host).rpartition("://")[2].rpartition("@")[2]
+
+    def allowed(self, verb: str, group: str, resource: str, namespace: str | None = None) -> bool:
+        """Without a namespace, whether it is allowed in all of them."""
+        action = {"verb": verb, "group": group, "resource": resource, "namespace": namespace or ""}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        review = self.request("POST", path, _AccessReview, {"spec": {"resourceAttributes": action}})
+        return review.status.allowed
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        answer: type[T],
+        body: Mapping[str, Any] | None = None,
+        *,
+        query: Query | None = None,
+        timeout: float = SHORT_TIMEOUT,
+    ) -> T:
+        with self.open(method, path, body, query=query, timeout=timeout) as response:
+            return msgspec.json.decode(response.data, type=answer)
+
+    def pages(self, path: str, query: Query, timeout: float = PAGE_TIMEOUT) -> Iterator[Page]:
+        query = {**query, "limit": PAGE_SIZE}
+        while True:
+            page = self.request("GET", path, Page, query=query, timeout=timeout)
+            yield page
+            if not page.metadata.continue_:
+                return
+            query["continue"] = page.metadata.continue_
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        query: Query | None = None,
+        timeout: float,
+    ) -> Iterator[urllib3.HTTPResponse]:
+        """A successful response, yet to be read. Failures to read or decode it are translated."""
+        try:
+            with self._send(method, path, body, query or {}, timeout) as response:
+                if response.status == 401:
+                    self._reload_credentials()
+                if response.status >= 300:
+                    raise refusal(self.server, response.status, _message_of(response))
+                yield response
+        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+            # The idle connections are probably dead too, and each would cost another timeout.
+            self._client.rest_client.pool_manager.clear()
+            raise ClusterError(
+                f"Cannot reach the cluster at {self.server}: {_cause_of(error)}. "
+                "Check the network and the kubeconfig, as with `kubectl version`."
+            ) from error
+        except msgspec.DecodeError as error:
+            raise ClusterError(
+                f"The answer from {self.server} is not a Kubernetes API server's. "
+                "Check the address in the kubeconfig, and any proxy on the way."
+            ) from error
+
+    def _send(
+        self, method: str, path: str, body: Mapping[str, Any] | None, query: Query, timeout: float
+    ) -> urllib3.HTTPResponse:
+        headers = {"Accept": "application/json", "Content-Type": "application/json"}
+        if "watch" not in query:
+            headers["Accept-Encoding"] = "gzip"
+        with self._authenticating:  # An expiring token is renewed here, and once is enough.
+            client = self._client
+            _, url, headers, _, _ = client.param_serialize(
+                method,
+                path,
+                query_params=list(query.items()),
+                header_params=headers,
+                auth_settings=["BearerToken"],
+            )
+        # A token's file may end in a newline, and the complaint about that would quote the token.
+        headers = {name: " ".join(value.split()) for name, value in headers.items()}
+        timeouts = (min(CONNECT_TIMEOUT, timeout), timeout)
+        response: urllib3.HTTPResponse = client.call_api(
+            method, url, headers, body, _request_timeout=timeouts
+        ).response
+        return response
+
+    def _new_client(self) -> ApiClient:
+        configuration = self._credentials.load()
+        configuration.retries = False
+        configuration.keep_alive = True
+        configuration.connection_pool_maxsize = 256  # Every watch holds a connection.
+        return ApiClient(configuration)
+
+    def _reload_credentials(self) -> None:
+        """For the next request. The client rereads neither a rotated file nor a revoked token."""
+        with self._authenticating:
+            if time.monotonic() >= self._next_reload:
+                self._next_reload = time.monotonic() + _RELOAD_INTERVAL
+                self._client = self._new_client()
+
+
+def _message_of(response: urllib3.HTTPResponse) -> str:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(response.data, type=Status).message
+    return ""
+
+
+def _cause_of(error: Exception) -> str:
+    match error:
+        case urllib3.exceptions.NameResolutionError():
+            return "its name is not known"
+        case urllib3.exceptions.NewConnectionError() | urllib3.exceptions.ProxyError():
+            return "the connection was refused"
+        case urllib3.exceptions.TimeoutError():
+            return "it did not answer in time"
+        case urllib3.exceptions.LocationValueError():
+            return "that is not a valid address"
+        case ApiException():  # The client's wrapping of a TLS error.
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error.reason)
+            return "its certificate is not trusted" if untrusted else "the TLS handshake failed"
+        case _:
+            return "the connection was lost"

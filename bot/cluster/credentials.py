@@ -1,0 +1,85 @@
+"""Where a cluster is, and who we are to it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.config import incluster_config, kube_config
+
+from bot.cluster.errors import ClusterError
+
+
+@dataclass(frozen=True)
+class Credentials:
+    namespace: str
+    load: Callable[[], Configuration]  # reads them afresh
+
+
+def find_credentials(context: str | None) -> Credentials:
+    paths = os.environ.get("KUBECONFIG")
+    if not paths and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return _of_this_pod()
+    return _from_kubeconfig(paths or "~/.kube/config", context)
+
+
+def _of_this_pod() -> Credentials:
+    problem = (
+        "This pod has no service account token that can be read. "
+        "Set automountServiceAccountToken: true, or set KUBECONFIG."
+    )
+
+    def load() -> Configuration:
+        configuration = Configuration()
+        with _explained(problem):
+            incluster_config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+        return configuration
+
+    with _explained(problem):
+        namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
+    return Credentials(namespace.strip(), load)
+
+
+def _from_kubeconfig(paths: str, wanted: str | None) -> Credentials:
+    problem = f"The kubeconfig {paths} cannot be used. Check it with `kubectl config view`."
+    with _explained(problem):
+        merged = kube_config.KubeConfigMerger(paths)  # type: ignore[no-untyped-call]
+        if not merged.paths:
+            raise ClusterError(f"There is no kubeconfig at {paths}. Set KUBECONFIG to yours.")
+        contexts = {each["name"]: each.value["context"] for each in merged.config.value["contexts"]}
+        # Of several files, kubectl obeys the first that names a context; the client, the last.
+        current = (each.get("current-context") for each in merged.config_files.values())
+        name = wanted or next(filter(None, current), None)
+        if name not in contexts:
+            missing = f"context {name}" if name else "current context"
+            choices = ", ".join(sorted(contexts)) or "it has none"
+            raise ClusterError(f"The kubeconfig {paths} has no {missing}. Choose one: {choices}.")
+        namespace = contexts[name].get("namespace") or "default"
+
+    def load() -> Configuration:
+        configuration = Configuration()
+        configuration.host = ""  # The default, localhost, would hide a missing server.
+        with _explained(problem):
+            kube_config.load_kube_config(paths, name, configuration)  # type: ignore[no-untyped-call]
+        if not configuration.host:
+            raise ClusterError(f"The context {name} in {paths} names no server. Add its address.")
+        return configuration
+
+    return Credentials(namespace, load)
+
+
+@contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    """Drops the original exception, since the client's and YAML's quote the file, tokens too."""
+    try:
+        yield
+    except ClusterError:
+        raise
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ClusterError(f"{problem} Line {line} is not valid YAML.") from None
+    except Exception:
+        raise ClusterError(problem) from None

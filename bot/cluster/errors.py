@@ -1,0 +1,44 @@
+"""What can go wrong between us and an API server."""
+
+from bot.model import UserError
+
+
+class ClusterError(UserError):
+    pass
+
+
+class UnreadableError(ClusterError):
+    """The server is well, but asking again will not help."""
+
+
+class ForbiddenError(UnreadableError):
+    pass
+
+
+class NotFoundError(UnreadableError):
+    pass
+
+
+class ConflictError(ClusterError):
+    """Someone else wrote the object first."""
+
+
+class ExpiredError(ClusterError):
+    """The server no longer has the version from which a list or a watch would go on."""
+
+
+def refusal(server: str, status: int, message: str) -> ClusterError:
+    type_, remedy = _MEANINGS.get(status, (ClusterError, "Check its health, and try again."))
+    said = " ".join(message.split())[:300].rstrip(".")
+    cause = f"The cluster at {server} answered {status}" + (f": {said}" if said else "")
+    return type_(f"{cause}. {remedy}")
+
+
+_MEANINGS: dict[int, tuple[type[ClusterError], str]] = {
+    401: (ClusterError, "Log in again, or renew the credentials in the kubeconfig."),
+    403: (ForbiddenError, "Ask a cluster admin for a role that allows it."),
+    404: (NotFoundError, "Check that it exists, and that the address is an API server's."),
+    409: (ConflictError, "Try again."),
+    410: (ExpiredError, "Try again."),
+    429: (ClusterError, "It is overloaded: try again in a moment."),
+}

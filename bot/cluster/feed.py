@@ -1,0 +1,181 @@
+"""The list-then-watch loop that keeps one collection current."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import msgspec
+import tenacity
+from urllib3 import HTTPResponse
+
+from bot.cluster.connection import PAGE_SIZE, PAGE_TIMEOUT, Connection, Status
+from bot.cluster.errors import ClusterError, ExpiredError, UnreadableError, refusal
+from bot.cluster.listing import Collection, identify
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Timings:
+    """In seconds."""
+
+    watch: int = 60  # The server ends each watch after this, which is a quiet kind's heartbeat.
+    silence: float = 75  # A watch with no byte for this long is dead.
+    page: float = PAGE_TIMEOUT
+    first_retry: float = 1
+    last_retry: float = 30
+    forbidden_retry: float = 60
+
+
+@dataclass(frozen=True)
+class FeedState:
+    loaded: bool = False  # The store holds the whole collection, as it was when last heard.
+    current: bool = False
+    denied: bool = False  # Forbidden or not served.
+    error: ClusterError | None = None
+
+
+class _Change(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class Feed:
+    def __init__(
+        self,
+        connection: Connection,
+        collection: Collection,
+        timings: Timings,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.collection = collection
+        self.state = FeedState()
+        self.last_heard: datetime | None = None
+        self._connection = connection
+        self._timings = timings
+        self._on_change = on_change
+        self._version: str | None = None
+        self._refused_since: float | None = None
+        self._response: HTTPResponse | None = None
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=self.collection.path, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        with suppress(OSError, RuntimeError, ValueError):  # It may have just ended by itself.
+            if response := self._response:
+                response.shutdown()
+
+    def _run(self) -> None:
+        timings = self._timings
+        backoff = tenacity.wait_random_exponential(timings.first_retry, timings.last_retry)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(ClusterError),
+            wait=lambda attempt: timings.forbidden_retry if self.state.denied else backoff(attempt),
+            sleep=self._sleep,
+        )
+        with suppress(_StoppedError):
+            while True:
+                began = time.monotonic()
+                retrying(self._cycle)
+                self._sleep(began + 1 - time.monotonic())  # A proxy may end every watch at once.
+
+    def _sleep(self, seconds: float) -> None:
+        if self._stopped.wait(seconds):
+            raise _StoppedError
+
+    def _cycle(self) -> None:
+        try:
+            if self._version is None:
+                self._version = self.collection.refill(
+                    self._connection, lambda _: self._sleep(0), self._timings.page
+                )
+                self._watch(up_to_date=True)
+            else:
+                self._watch(up_to_date=self.state.current)
+        except Exception as error:
+            self._sleep(0)  # Stopping breaks the watch, which is no failure.
+            raise self._record_failure(error) from error
+
+    def _watch(self, *, up_to_date: bool) -> None:
+        # Nothing marks the end of a backlog, so it is drained by short watches until one is quiet.
+        query: dict[str, str | int] = {
+            **self.collection.query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version or "",
+            "timeoutSeconds": self._timings.watch if up_to_date else 1,
+        }
+        path, silence = self.collection.path, self._timings.silence
+        with self._connection.open("GET", path, query=query, timeout=silence) as self._response:
+            self._sleep(0)
+            if up_to_date:
+                self._record_current()
+            changes = 0
+            for line in self._response:
+                self._apply(msgspec.json.decode(line, type=_Change))
+                changes += 1
+                if up_to_date:
+                    self.last_heard = datetime.now(UTC)
+        if up_to_date or changes < PAGE_SIZE:
+            self._record_current()
+
+    def _apply(self, change: _Change) -> None:
+        if change.type == "ERROR":
+            status = msgspec.json.decode(change.object, type=Status)
+            self._version = None
+            raise refusal(self._connection.server, status.code, status.message)
+        identity = identify(change.object)
+        if change.type == "DELETED":
+            self.collection.remove(identity.key)
+        elif change.type != "BOOKMARK":
+            self.collection.put(change.object)
+        self._version = identity.resource_version
+
+    def _record_current(self) -> None:
+        self.last_heard = datetime.now(UTC)
+        self._refused_since = None
+        if self.state.error:
+            log.info("Reading %s again", self.collection.path)
+        self._become(FeedState(loaded=True, current=True))
+
+    def _record_failure(self, error: Exception) -> ClusterError:
+        if not isinstance(error, ClusterError):
+            log.exception("A fault while reading %s", self.collection.path)
+            error = ClusterError(f"A fault while reading {self.collection.path}. See the log.")
+            self._version = None
+        elif isinstance(error, ExpiredError):
+            self._version = None
+        elif str(error) != str(self.state.error):
+            log.warning("Cannot read %s. %s", self.collection.path, error)
+        if self._is_denial(error):
+            self._version = None
+            self._become(FeedState(denied=True, error=error))
+            self.collection.clear()
+        else:
+            self._become(replace(self.state, current=False, error=error))
+        return error
+
+    def _is_denial(self, error: ClusterError) -> bool:
+        if not isinstance(error, UnreadableError):
+            self._refused_since = None
+            return False
+        # A server that is starting forbids everything until it has loaded the roles.
+        self._refused_since = self._refused_since or time.monotonic()
+        lasting = time.monotonic() - self._refused_since >= self._timings.forbidden_retry
+        return lasting or not self.state.loaded
+
+    def _become(self, state: FeedState) -> None:
+        if state != self.state:
+            self.state = state
+            self._on_change()

@@ -1,0 +1,123 @@
+"""One kind's objects, from the API into a store."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from bot.cluster.connection import PAGE_TIMEOUT, Connection
+from bot.model import Kind, Slim, Store
+from bot.model.base import Key
+
+EVERYWHERE = ""  # in place of a namespace
+
+log = logging.getLogger(__name__)
+
+
+class Identity(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+
+class _Identified(msgspec.Struct):
+    metadata: Identity
+
+
+def identify(json: msgspec.Raw) -> Identity:
+    return msgspec.json.decode(json, type=_Identified).metadata
+
+
+@dataclass(frozen=True)
+class Collection:
+    """A kind in one namespace or in all, and the store that holds our copy of it."""
+
+    kind: Kind
+    namespace: str
+    store: Store
+    lock: AbstractContextManager[object] = field(default_factory=nullcontext)
+
+    @property
+    def path(self) -> str:
+        root = "/apis" if self.kind.group else "/api"
+        scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
+        return f"{root}/{self.kind.api_version}{scope}/{self.kind.plural}"
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {"fieldSelector": self.kind.field_selector} if self.kind.field_selector else {}
+
+    def refill(
+        self,
+        connection: Connection,
+        on_page: Callable[[int], None],
+        timeout: float = PAGE_TIMEOUT,
+    ) -> str:
+        """Reports the count so far at each page, and returns the version to watch from.
+
+        Objects are replaced one by one, and those that are gone are removed last, so the store
+        is never half empty and never holds the cluster twice.
+        """
+        unseen, count = self._keys(), 0
+        for page in connection.pages(self.path, self.query, timeout):
+            for json in page.items or ():
+                unseen.discard(self.put(json))
+                count += 1
+            on_page(count)
+        self.remove(*unseen)
+        return page.metadata.resource_version
+
+    def put(self, json: msgspec.Raw) -> Key:
+        slim = self._decode(json)
+        if slim is None:
+            return identify(json).key
+        with self.lock:
+            self.store.put(slim)
+        return slim.key
+
+    def remove(self, *keys: Key) -> None:
+        with self.lock:
+            for key in keys:
+                self.store.remove(self.kind, key)
+
+    def clear(self) -> None:
+        self.remove(*self._keys())
+
+    def _keys(self) -> set[Key]:
+        with self.lock:
+            keys = self.store.keys(self.kind)
+        return {key for key in keys if key[0] == self.namespace} if self.namespace else keys
+
+    def _decode(self, json: msgspec.Raw) -> Slim | None:
+        try:
+            return self.kind.decode(json)
+        except (ValueError, ArithmeticError) as error:
+            name = "/".join(filter(None, identify(json).key))
+            log.warning("%s %s cannot be read in full: %s", self.kind.name, name, error)
+        whole = msgspec.json.decode(json)
+        for document in _remains_of_pod(whole) if self.kind.name == "Pod" else [whole]:
+            with suppress(ValueError, ArithmeticError):
+                return self.kind.convert(document)
+        return None
+
+
+def _remains_of_pod(pod: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Less and less of it. A stuck pod that vanished would be taken for one that recovered."""
+    yield pod
+    metadata, status = pod["metadata"], pod.get("status", {})
+    spec = _only(pod.get("spec", {}), "nodeName", "schedulerName")
+    yield {"metadata": metadata, "spec": spec, "status": _only(status, "phase", "conditions")}
+    identity = _only(metadata, "name", "namespace", "ownerReferences")
+    yield {"metadata": identity, "spec": spec, "status": _only(status, "phase")}
+
+
+def _only(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: fields.get(name) for name in names}

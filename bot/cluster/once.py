@@ -1,0 +1,76 @@
+"""Reads a cluster one time, for a command in a terminal."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from bot.cluster.connection import Connection
+from bot.cluster.errors import ForbiddenError, UnreadableError
+from bot.cluster.listing import EVERYWHERE, Collection
+from bot.model import KINDS, Kind, Snapshot, Store
+
+Progress = Callable[[str, int], None]  # a plural such as "pods", and how many have been read
+
+_POD, _NAMESPACE = KINDS["Pod"], KINDS["Namespace"]
+_NAMESPACED = [kind for kind in KINDS.values() if kind.namespaced and kind is not _POD]
+_CLUSTER_WIDE = [kind for kind in KINDS.values() if not kind.namespaced and kind is not _NAMESPACE]
+
+
+def read_cluster(
+    connection: Connection,
+    namespaces: Sequence[str] = (),
+    *,
+    worth_reading_all: Callable[[Snapshot], bool] = lambda _: True,
+    progress: Progress = lambda _kind, _count: None,
+) -> Snapshot:
+    """With namespaces, worth_reading_all sees just those, and says whether to read the rest."""
+    reader = _Reader(connection, progress)
+    reader.read([_NAMESPACE], [EVERYWHERE])
+    if namespaces:
+        reader.read_namespaces(namespaces)
+        if not worth_reading_all(reader.snapshot()):
+            return reader.snapshot()
+    try:
+        reader.read_namespaces([EVERYWHERE])
+    except ForbiddenError:
+        if not namespaces:
+            reader.read_namespaces([connection.default_namespace])
+    reader.read(_CLUSTER_WIDE, [EVERYWHERE])
+    return reader.snapshot()
+
+
+class _Reader:
+    def __init__(self, connection: Connection, progress: Progress) -> None:
+        self._connection = connection
+        self._progress = progress
+        self._store = Store()
+        self._known = {_POD.name}
+        self._scope: list[str] = []
+
+    def snapshot(self) -> Snapshot:
+        scope = None if EVERYWHERE in self._scope else frozenset(self._scope)
+        return self._store.snapshot(frozenset(self._known), scope)
+
+    def read_namespaces(self, namespaces: Sequence[str]) -> None:
+        """Those whose pods can be read become the scope. Raises if there is none."""
+        errors = {each: self._list(_POD, each) for each in dict.fromkeys(namespaces)}
+        readable = [each for each, error in errors.items() if error is None]
+        if not readable:
+            raise next(filter(None, errors.values()))
+        self._scope = readable
+        self.read(_NAMESPACED, readable)
+
+    def read(self, kinds: Iterable[Kind], namespaces: Sequence[str]) -> None:
+        for kind in kinds:
+            errors = [self._list(kind, each) for each in namespaces]
+            if any(errors):
+                self._known.discard(kind.name)
+            else:
+                self._known.add(kind.name)
+
+    def _list(self, kind: Kind, namespace: str) -> UnreadableError | None:
+        on_page = partial(self._progress, kind.plural)
+        try:
+            Collection(kind, namespace, self._store).refill(self._connection, on_page)
+        except UnreadableError as error:
+            return error
+        return None

@@ -1,0 +1,141 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from bot.cluster.feed import Timings
+from bot.cluster.live import LiveCluster
+from bot.model import KINDS
+from bot.model.nodes import Node
+from tests.support.builders import node, pod
+
+QUICK = Timings(watch=1, silence=2, page=2, first_retry=0.05, last_retry=0.3, forbidden_retry=0.5)
+
+
+@pytest.fixture
+def watch(cluster):
+    cluster.create(node("n1"), pod("web", on="n1"), pod("train", "lab", on="n1"))
+    started = []
+
+    def watching(connection, namespaces=(), *, timings=QUICK, until=lambda health: health.synced):
+        live = LiveCluster(connection, namespaces, timings)
+        started.append(live)
+        live.start()
+        cluster.wait_for(lambda: until(live.health()))
+        return live
+
+    yield watching
+    for live in started:
+        live.stop()
+
+
+def pods(live):
+    return {name for each in live.snapshot().pods_by_namespace.values() for _, name in each}
+
+
+def test_knows_nothing_before_it_has_synced(admin):
+    live = LiveCluster(admin)
+    health = live.health()
+    assert (health.synced, health.stale, health.last_heard) == (False, True, None)
+    assert not live.snapshot().known
+
+
+def test_follows_changes(cluster, admin, watch):
+    live = watch(admin, timings=Timings())
+    before = live.snapshot()
+    assert (before.known, before.scope, pods(live)) == (set(KINDS), None, {"web", "train"})
+
+    cluster.create(pod("new", on="n1"))
+    cluster.delete("Pod", "web")
+    cluster.patch("Pod", "train", {"status": {"phase": "Succeeded"}}, "lab")
+    cluster.patch("Node", "n1", {"spec": {"unschedulable": True}})
+    cluster.wait_for(lambda: pods(live) == {"new"})
+    cluster.wait_for(lambda: live.snapshot().get(Node, "n1").spec.unschedulable)
+    assert [each.name for each in before.pods_in("shop")] == ["web"]
+    assert not live.health().stale
+
+
+def test_a_cut_watch_resumes_where_it_was(cluster, proxy, proxied, watch):
+    live = watch(proxied, timings=Timings(first_retry=0.05))
+    proxy.cut()
+    cluster.delete("Pod", "web", force=True)
+    cluster.wait_for(lambda: pods(live) == {"train"} and not live.health().stale)
+    assert live.health().error is None
+
+
+def test_silent_watches_are_noticed_and_replaced(cluster, proxy, proxied, watch):
+    live = watch(proxied)
+    proxy.silence()
+    cluster.create(pod("new", on="n1"))
+    cluster.wait_for(lambda: live.health().stale)
+    assert "did not answer in time" in live.health().error
+    assert pods(live) == {"web", "train"}
+
+    proxy.restore()
+    cluster.wait_for(lambda: not live.health().stale)
+    assert pods(live) == {"web", "train", "new"}
+
+
+def test_a_frozen_server_leaves_the_last_answer_and_its_age(cluster, admin, watch):
+    live = watch(admin)
+    cluster.freeze_api_server()
+    cluster.wait_for(lambda: live.health().stale)
+    noticed = datetime.now(UTC)
+    assert live.health().synced
+    assert live.health().last_heard < noticed
+    assert pods(live) == {"web", "train"}
+
+    cluster.thaw_api_server()
+    cluster.wait_for(lambda: not live.health().stale)
+    assert live.health().last_heard > noticed
+
+
+def test_relists_in_place_when_a_restart_expires_its_version(cluster, proxy, proxied, watch):
+    live = watch(proxied)
+    proxy.silence()
+    cluster.delete("Pod", "web", force=True)
+    cluster.create(pod("new", on="n1"))
+    cluster.stop_api_server()
+    cluster.start_api_server()
+    cluster.wait_for(lambda: live.health().stale)
+
+    def caught_up():
+        assert "train" in pods(live)
+        return not live.health().stale
+
+    proxy.restore()
+    proxy.cut()
+    cluster.wait_for(caught_up)
+    assert pods(live) == {"train", "new"}
+
+
+def test_a_kind_comes_and_goes_with_the_right_to_read_it(cluster, reader, grant, watch):
+    grant("pods")
+    live = watch(reader)
+    assert live.snapshot().known == {"Pod"}
+    assert live.health().forbidden == KINDS.keys() - {"Pod"}
+    assert (live.health().stale, live.health().error) == (False, None)
+
+    binding = grant("nodes")
+    cluster.wait_for(lambda: "Node" in live.snapshot().known)
+    assert live.snapshot().get(Node, "n1")
+
+    cluster.delete("ClusterRoleBinding", binding)
+    cluster.wait_for(lambda: "Node" in live.health().forbidden)
+    assert "Node" not in live.snapshot().known
+
+
+@pytest.mark.parametrize("asked", [(), ("shop", "lab")])
+def test_watches_namespaces_until_it_may_see_all(cluster, reader, grant, watch, asked):
+    grant("pods", namespace="shop")
+    live = watch(reader, asked)
+    assert (live.snapshot().scope, pods(live)) == ({"shop"}, {"web"})
+
+    grant("pods")
+    cluster.wait_for(lambda: live.snapshot().scope is None)
+    assert pods(live) == {"web", "train"}
+
+
+def test_without_pods_it_is_never_synced(reader, watch):
+    live = watch(reader, until=lambda health: 'namespace "shop"' in (health.error or ""))
+    assert (live.health().synced, live.health().stale) == (False, True)
+    assert "Pod" in live.health().forbidden

@@ -1,0 +1,51 @@
+"""One namespace's ConfigMaps, written with optimistic concurrency."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from bot.cluster.connection import SHORT_TIMEOUT, Connection
+from bot.cluster.errors import ConflictError, NotFoundError
+from bot.cluster.listing import Identity
+
+
+class _ConfigMap(msgspec.Struct):
+    metadata: Identity
+    data: dict[str, str] = {}
+
+
+class ConfigMaps:
+    def __init__(self, connection: Connection, namespace: str) -> None:
+        self._connection = connection
+        self._path = f"/api/v1/namespaces/{namespace}/configmaps"
+
+    def list(self, label_selector: str) -> dict[str, tuple[dict[str, str], str]]:
+        """Each one's data and resource version, by name."""
+        pages = self._connection.pages(self._path, {"labelSelector": label_selector}, SHORT_TIMEOUT)
+        found = (
+            msgspec.json.decode(json, type=_ConfigMap)
+            for page in pages
+            for json in page.items or ()
+        )
+        return {each.metadata.name: (each.data, each.metadata.resource_version) for each in found}
+
+    def write(
+        self,
+        name: str,
+        data: dict[str, str],
+        labels: Mapping[str, str],
+        resource_version: str | None,
+    ) -> str | None:
+        """Creates it if no version is given. Returns the new version, or None on a conflict."""
+        metadata = {"name": name, "labels": dict(labels), "resourceVersion": resource_version}
+        body = {"metadata": metadata, "data": data}
+        method, path = ("PUT", f"{self._path}/{name}") if resource_version else ("POST", self._path)
+        try:
+            written = self._connection.request(method, path, _ConfigMap, body)
+        except ConflictError:
+            return None
+        except NotFoundError:
+            if resource_version:
+                return None  # Someone deleted it, which is a conflict too.
+            raise
+        return written.metadata.resource_version

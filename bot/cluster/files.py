@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +15,8 @@ from bot.model import KINDS, Kind, Slim, Snapshot, Store, UserError
 from bot.model.pods import Pod
 
 T = TypeVar("T")
+
+_SPELLINGS = {name.lower(): name for name in KINDS}
 
 
 def read_documents(sources: Sequence[str]) -> list[dict[str, Any]]:
@@ -35,7 +37,7 @@ def read_files(sources: Sequence[str]) -> Snapshot:
             if isinstance(slim, Pod) and slim.deleted and slim.deleted != slim.deadline:
                 moments.append(slim.deleted)
         newest = sorted(newest + moments)[-1:]
-    return store.snapshot(frozenset(known), taken_at=max(newest, default=None))
+    return store.snapshot(frozenset(known), taken_at=newest[0].astimezone(UTC) if newest else None)
 
 
 class _Name(msgspec.Struct):
@@ -63,7 +65,7 @@ class _YamlList(msgspec.Struct):
 @dataclass(frozen=True)
 class _Document:
     source: str
-    line: int
+    line: int | None  # Unknown inside a list.
     header: _Header
     body: object  # raw JSON, or loaded YAML
 
@@ -131,7 +133,7 @@ def _documents(sources: Sequence[str]) -> Iterator[_Document]:
                 raise syntax.error_at(source, line, problem) from error
 
 
-def _unpack(source: str, line: int, body: object, parent: _Header) -> Iterator[_Document]:
+def _unpack(source: str, line: int | None, body: object, parent: _Header) -> Iterator[_Document]:
     raw = isinstance(body, msgspec.Raw)
     header: _Header | list[_Header] = _decode(body, _HEADER_OR_ARRAY)
     items: Sequence[object] | None
@@ -144,10 +146,12 @@ def _unpack(source: str, line: int, body: object, parent: _Header) -> Iterator[_
             header.kind, header.api_version = parent.kind.removesuffix("List"), parent.api_version
         if not header.kind:
             raise ValueError("it has no `kind`")
+        if (spelling := _SPELLINGS.get(header.kind.lower(), header.kind)) != header.kind:
+            raise ValueError(f"the kind {header.kind} is spelled {spelling}")
         yield _Document(source, line, header, body)
         return
     for item in items or ():
-        yield from _unpack(source, line, item, header)
+        yield from _unpack(source, None, item, header)
 
 
 def _decode(body: object, type_: type[T]) -> T:

@@ -38,8 +38,9 @@ def name_of(source: str) -> str:
     return "standard input" if source == "-" else source
 
 
-def error_at(source: str, line: int, problem: str) -> UserError:
-    return UserError(" ".join(f"{name_of(source)}, line {line}: {problem}".split()))
+def error_at(source: str, line: int | None, problem: str) -> UserError:
+    place = f"{name_of(source)}, line {line}" if line else name_of(source)
+    return UserError(" ".join(f"{place}: {problem}".split()))
 
 
 def parse(source: str) -> list[Located]:

@@ -104,6 +104,7 @@ REFUSED = {
     "only comments": ("# nothing\n---\n", "holds no Kubernetes object"),
     "a table": ("NAME READY\nweb 0/1\n", "line 1: not a Kubernetes object"),
     "no kind": ("kind: Secret\n---\nreplicas: 3\n", "line 3: not a Kubernetes object"),
+    "lower-case kind": ("kind: deployment", "is spelled Deployment"),
     "cut JSON": ('{\n"kind": "Pod",\n', "line 3: Input data was truncated"),
     "bad JSON": ('{"kind": "Secret"}\n{\n"kind" "Pod"}', "line 3: JSON is malformed"),
     "bad YAML": ("kind: Pod\nmetadata:\n\tname: web\n", "line 3: not valid YAML"),

@@ -1,0 +1,8 @@
+"""Slim, immutable Kubernetes objects, and the snapshot that holds them."""
+
+from bot.model.errors import UserError
+from bot.model.kinds import KINDS, Kind, Slim, dec_hook
+from bot.model.snapshot import Snapshot
+from bot.model.store import Store
+
+__all__ = ["KINDS", "Kind", "Slim", "Snapshot", "Store", "UserError", "dec_hook"]

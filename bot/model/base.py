@@ -1,0 +1,109 @@
+"""What every Kubernetes object is made of."""
+
+from datetime import UTC, datetime
+from typing import Self, TypeVar
+
+from msgspec import Struct, field
+
+V = TypeVar("V")
+
+Key = tuple[str, str]  # namespace, name
+
+LONG_AGO = datetime.fromtimestamp(0, UTC)
+
+
+class FrozenMap(dict[str, V]):
+    """A mapping that is never changed once made, so that equal ones can be shared."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+class Labels(FrozenMap[str]):
+    __slots__ = ()
+
+
+class Part(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    """A piece of an object, with only the fields that we read. Decoding skips the others."""
+
+
+class OwnerReference(Part, frozen=True):
+    kind: str
+    name: str
+    controller: bool = False
+
+
+class Annotations(Part, frozen=True):
+    ignore: str | bool = field(default="", name="pending-bot/ignore")
+    channel: str = field(default="", name="pending-bot/channel")
+    helm_release: str = field(default="", name="meta.helm.sh/release-name")
+    argo_tracking_id: str = field(default="", name="argocd.argoproj.io/tracking-id")
+    bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
+    selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
+    beta_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    default_class: str | bool = field(
+        default="", name="storageclass.kubernetes.io/is-default-class"
+    )
+
+    @property
+    def ignored(self) -> bool:
+        return str(self.ignore).strip().lower() in {"true", "yes", "1"}
+
+
+NO_ANNOTATIONS = Annotations()
+
+
+class Metadata(Part, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    generate_name: str = ""
+    labels: Labels = field(default_factory=Labels)
+    annotations: Annotations = NO_ANNOTATIONS
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
+
+    @property
+    def owner(self) -> OwnerReference | None:
+        """The controller, or else the first owner."""
+        return max(self.owner_references, key=lambda owner: owner.controller, default=None)
+
+
+class Condition(Part, frozen=True):
+    type: str
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class Object(Part, frozen=True):
+    metadata: Metadata
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def labels(self) -> Labels:
+        return self.metadata.labels
+
+    @property
+    def key(self) -> Key:
+        return self.metadata.namespace, self.metadata.name
+
+    def slim(self) -> Self:
+        """The form in which the object is kept."""
+        return self
+
+
+def find_condition(conditions: tuple[Condition, ...], type_: str) -> Condition | None:
+    return next((condition for condition in conditions if condition.type == type_), None)

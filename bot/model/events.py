@@ -1,0 +1,78 @@
+from datetime import datetime
+
+from bot.model.base import LONG_AGO, Object, Part
+from bot.model.storage import Reference
+
+# A field selector has no "or", so the events that we read are asked for by leaving out the noise.
+ROUTINE_REASONS = (
+    "BackOff",
+    "Completed",
+    "Created",
+    "Killing",
+    "LeaderElection",
+    "Pulled",
+    "RegisteredNode",
+    "SawCompletedJob",
+    "ScalingReplicaSet",
+    "Scheduled",
+    "Started",
+    "SuccessfulCreate",
+    "SuccessfulDelete",
+    "Unhealthy",
+)
+USED_REASONS = frozenset(
+    {
+        "Failed",
+        "FailedAttachVolume",
+        "FailedBinding",
+        "FailedCreate",
+        "FailedCreatePodSandBox",
+        "FailedMapVolume",
+        "FailedMount",
+        "FailedScaleUp",
+        "FailedScheduling",
+        "NetworkNotReady",
+        "Nominated",
+        "NotTriggerScaleUp",
+        "ProvisioningFailed",
+        "Pulling",
+        "SuccessfulAttachVolume",
+        "TaintManagerEviction",
+        "TriggeredScaleUp",
+    }
+)
+
+
+class Series(Part, frozen=True):
+    last_observed_time: datetime | None = None
+
+
+class Event(Object, frozen=True):
+    reason: str = ""
+    message: str = ""
+    involved_object: Reference = Reference()
+    first_timestamp: datetime | None = None
+    last_timestamp: datetime | None = None
+    event_time: datetime | None = None
+    series: Series | None = None
+    # The events.k8s.io API's names for the message and the object.
+    note: str = ""
+    regarding: Reference | None = None
+
+    @property
+    def text(self) -> str:
+        return self.message or self.note
+
+    @property
+    def subject(self) -> Reference:
+        return self.regarding or self.involved_object
+
+    @property
+    def first_seen(self) -> datetime:
+        first = self.first_timestamp or self.event_time or self.metadata.creation_timestamp
+        return first or LONG_AGO
+
+    @property
+    def last_seen(self) -> datetime:
+        repeated = self.series and self.series.last_observed_time
+        return repeated or self.last_timestamp or self.first_seen

@@ -1,0 +1,43 @@
+from datetime import datetime
+
+from msgspec import field
+
+from bot.model.base import Condition, Object, Part
+from bot.model.quantities import Resources
+
+LIFECYCLE_PREFIX = "node.kubernetes.io/"
+CORDON = LIFECYCLE_PREFIX + "unschedulable"
+NOT_READY = LIFECYCLE_PREFIX + "not-ready"
+UNREACHABLE = LIFECYCLE_PREFIX + "unreachable"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+
+class Taint(Part, frozen=True):
+    key: str
+    value: str = ""
+    effect: str = ""
+    time_added: datetime | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.key}={self.value}" if self.value else self.key
+
+
+class NodeSpec(Part, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeStatus(Part, frozen=True):
+    allocatable: Resources = field(default_factory=Resources)
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def allocatable(self) -> Resources:
+        return self.status.allocatable

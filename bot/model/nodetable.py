@@ -1,0 +1,114 @@
+"""Sets of nodes as bit masks, so that a rule is checked on 5,000 nodes in a few operations."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, reduce
+from operator import or_
+
+from bot.model.nodes import Node, Taint
+from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+
+Mask = int
+
+
+def union(masks: Iterable[Mask]) -> Mask:
+    return reduce(or_, masks, 0)
+
+
+class NodeTable:
+    """The nodes in a fixed order: the nth bit of a mask stands for the nth node."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = tuple(nodes)
+        self.all: Mask = (1 << len(self.nodes)) - 1
+        self.index = {node.name: index for index, node in enumerate(self.nodes)}
+        self._domains: dict[str, dict[str, Mask]] = {}
+        self._labelled: dict[str, Mask] = {}
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def get(self, name: str) -> Node | None:
+        index = self.index.get(name)
+        return None if index is None else self.nodes[index]
+
+    def bit(self, name: str) -> Mask:
+        index = self.index.get(name)
+        return 0 if index is None else 1 << index
+
+    def named(self, names: Iterable[str]) -> Mask:
+        return union(map(self.bit, names))
+
+    def members(self, mask: Mask) -> Iterator[Node]:
+        digits = f"{mask:b}"[::-1]
+        index = digits.find("1")
+        while index >= 0:
+            yield self.nodes[index]
+            index = digits.find("1", index + 1)
+
+    def first(self, mask: Mask) -> Node:
+        return self.nodes[(mask & -mask).bit_length() - 1]
+
+    def domains(self, label: str) -> Mapping[str, Mask]:
+        """The nodes with each value of a label."""
+        if label not in self._domains:
+            found: dict[str, Mask] = {}
+            for index, node in enumerate(self.nodes):
+                if (value := node.labels.get(label)) is not None:
+                    found[value] = found.get(value, 0) | 1 << index
+            self._domains[label] = found
+        return self._domains[label]
+
+    def labelled(self, label: str) -> Mask:
+        if label not in self._labelled:
+            self._labelled[label] = union(self.domains(label).values())
+        return self._labelled[label]
+
+    def meeting(self, requirement: Requirement) -> Mask:
+        domains = self.domains(requirement.key)
+        listed = union(domains.get(value, 0) for value in requirement.values)
+        match requirement.operator:
+            case "In":
+                return listed
+            case "NotIn":
+                return self.all & ~listed
+            case "Exists":
+                return self.labelled(requirement.key)
+            case "DoesNotExist":
+                return self.all & ~self.labelled(requirement.key)
+        return union(mask for value, mask in domains.items() if requirement.accepts(value))
+
+    def meeting_all(self, requirements: Iterable[Requirement]) -> Mask:
+        return self.all & ~union(~self.meeting(requirement) for requirement in requirements)
+
+    def meeting_field(self, requirement: Requirement) -> Mask:
+        """The name is the only field that a node can be selected by."""
+        listed = self.named(requirement.values)
+        return listed if requirement.operator == "In" else self.all & ~listed
+
+    def matching_term(self, term: NodeSelectorTerm) -> Mask:
+        if not term.match_expressions and not term.match_fields:
+            return 0
+        wrong_name = union(~self.meeting_field(field) for field in term.match_fields)
+        return self.meeting_all(term.match_expressions) & ~wrong_name
+
+    def matching(self, selector: NodeSelector | None) -> Mask:
+        return self.all if selector is None else union(map(self.matching_term, selector.terms))
+
+    @cached_property
+    def taints(self) -> Mapping[Taint, Mask]:
+        """The nodes with each taint that keeps pods off."""
+        found: dict[Taint, Mask] = {}
+        for index, node in enumerate(self.nodes):
+            for taint in node.spec.taints:
+                if taint.effect in {"NoSchedule", "NoExecute"}:
+                    timeless = Taint(taint.key, taint.value, taint.effect)
+                    found[timeless] = found.get(timeless, 0) | 1 << index
+        return found
+
+    @cached_property
+    def cordoned(self) -> Mask:
+        return self.named(node.name for node in self.nodes if node.spec.unschedulable)
+
+    @cached_property
+    def label_keys(self) -> frozenset[str]:
+        return frozenset(key for node in self.nodes for key in node.labels)

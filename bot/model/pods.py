@@ -1,0 +1,186 @@
+"""Pods. A cluster may hold 150,000, so they are flat, and share whatever is equal."""
+
+from collections.abc import Hashable
+from datetime import datetime, timedelta
+from functools import lru_cache
+from sys import intern
+from typing import TypeVar, cast
+
+from msgspec import field
+from msgspec.structs import replace
+
+from bot.model.base import (
+    LONG_AGO,
+    Condition,
+    Key,
+    Labels,
+    Metadata,
+    OwnerReference,
+    Part,
+    find_condition,
+)
+from bot.model.podspec import Container, PodSpec, Requirements, requests_of
+from bot.model.quantities import Resources, largest
+
+H = TypeVar("H", bound=Hashable)
+
+
+class StateDetail(Part, frozen=True):
+    reason: str = ""
+    message: str = ""
+    exit_code: int = 0
+
+
+class ContainerState(Part, frozen=True):
+    waiting: StateDetail | None = None
+    running: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(Part, frozen=True):
+    name: str = ""
+    state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+    restart_count: int = 0
+    resources: Requirements | None = None
+    allocated_resources: Resources = field(default_factory=Resources)
+
+
+class PodStatus(Part, frozen=True):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    nominated_node_name: str = ""
+
+
+_RUNNING = PodStatus(phase="Running")
+
+
+class Pod(Part, frozen=True):
+    namespace: str
+    name: str
+    labels: Labels
+    spec: PodSpec
+    requests: Resources
+    node_name: str = ""
+    owner: OwnerReference | None = None
+    generate_name: str = ""
+    created: datetime = LONG_AGO
+    deleted: datetime | None = None  # when the deletion was asked for
+    deadline: datetime | None = None  # when it should have been over
+    ready: bool = False
+    ignored: bool = False
+    uid: str = ""  # like the details of the status, kept only while the pod is Pending
+    status: PodStatus = PodStatus()
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    @property
+    def pending(self) -> bool:
+        return self.status.phase == "Pending"
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in {"Succeeded", "Failed"}
+
+    @property
+    def claim_names(self) -> list[str]:
+        return [
+            volume.persistent_volume_claim.claim_name
+            if volume.persistent_volume_claim
+            else f"{self.name}-{volume.name}"
+            for volume in self.spec.volumes
+            if volume.persistent_volume_claim or volume.ephemeral
+        ]
+
+    @property
+    def refusal(self) -> Condition | None:
+        """The scheduler's last word on the pod, if that was no."""
+        condition = find_condition(self.status.conditions, "PodScheduled")
+        return condition if condition and condition.status == "False" else None
+
+    def with_spec(self, spec: PodSpec) -> "Pod":
+        return replace(self, spec=spec, requests=requests_of(spec))
+
+
+class PodDocument(Part, frozen=True):
+    """A pod as the API spells it."""
+
+    metadata: Metadata
+    spec: PodSpec
+    status: PodStatus = PodStatus()
+
+    def slim(self) -> Pod:
+        metadata, status = self.metadata, self.status
+        spec = slim_spec(replace(self.spec, node_name=""))
+        ready = find_condition(status.conditions, "Ready")
+        running = status.phase == "Running"
+        deadline = metadata.deletion_timestamp
+        return Pod(
+            namespace=intern(metadata.namespace or "default"),
+            name=metadata.name,
+            labels=metadata.labels,
+            spec=spec,
+            requests=requests_of(_resized(spec, status) if self.spec.node_name else spec),
+            node_name=intern(self.spec.node_name),
+            owner=shared(metadata.owner),
+            generate_name=intern(metadata.generate_name),
+            created=metadata.creation_timestamp or LONG_AGO,
+            deleted=deadline and deadline - timedelta(0, metadata.deletion_grace_period_seconds),
+            deadline=deadline,
+            ready=ready is not None and ready.status == "True",
+            ignored=metadata.annotations.ignored,
+            uid="" if running else metadata.uid,
+            status=_RUNNING if running else status,
+        )
+
+
+@lru_cache(maxsize=8192)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+def shared(value: H) -> H:
+    """An equal value seen lately, if there is one, so that this copy can be freed."""
+    return cast(H, _first_seen(value))
+
+
+def slim_spec(spec: PodSpec) -> PodSpec:
+    # Other volumes do not bear on scheduling, and a token's has a new name in every pod.
+    volumes = tuple(
+        volume
+        for volume in spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral or volume.is_inline_disk
+    )
+    return shared(replace(spec, volumes=volumes, tolerations=shared(spec.tolerations)))
+
+
+def _resized(spec: PodSpec, status: PodStatus) -> PodSpec:
+    """The spec with what a pod really holds while it is resized in place (1.33 and later)."""
+    statuses = status.init_container_statuses + status.container_statuses
+    held = {
+        each.name: (each.resources.requests, each.allocated_resources)
+        for each in statuses
+        if each.resources
+    }
+    if not held:
+        return spec
+    resize = find_condition(status.conditions, "PodResizePending")
+    infeasible = resize is not None and resize.reason == "Infeasible"
+
+    def holding(container: Container) -> Container:
+        asked = container.resources.requests
+        amounts = held.get(container.name)
+        if amounts is None or amounts == (asked, asked):
+            return container
+        most = largest(amounts if infeasible else (asked, *amounts))
+        return replace(container, resources=Requirements(most))
+
+    containers = tuple(map(holding, spec.containers))
+    inits = tuple(holding(init) if init.is_sidecar else init for init in spec.init_containers)
+    if (containers, inits) == (spec.containers, spec.init_containers):
+        return spec
+    return replace(spec, containers=containers, init_containers=inits)

@@ -1,0 +1,186 @@
+"""What a pod asks of a node. Replicas share one PodSpec."""
+
+from functools import lru_cache
+
+from msgspec import field
+
+from bot.model.base import Labels, Part
+from bot.model.nodes import Taint
+from bot.model.quantities import UNIT, Resources, largest, total
+from bot.model.selectors import LabelSelector, NodeSelector, Requirement
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class Toleration(Part, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in {"", taint.effect} or self.key not in {"", taint.key}:
+            return False
+        if self.operator in {"Gt", "Lt"}:
+            return Requirement(self.key, self.operator, (self.value,)).accepts(taint.value)
+        return self.operator == "Exists" or self.value == taint.value
+
+
+class Port(Part, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Requirements(Part, frozen=True):
+    requests: Resources = field(default_factory=Resources)
+    limits: Resources = field(default_factory=Resources)
+
+
+class Container(Part, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Requirements = Requirements()
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.restart_policy == "Always"
+
+
+class PodAffinityTerm(Part, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class Preference(Part, frozen=True):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Part, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    # Preferences never block a pod. They are kept so that a fix can keep them.
+    preferred: tuple[Preference, ...] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class NodeAffinity(Part, frozen=True):
+    required: NodeSelector | None = field(
+        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(Part, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Part, frozen=True):
+    topology_key: str
+    max_skew: int
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+    @property
+    def is_hard(self) -> bool:
+        return self.when_unsatisfiable == "DoNotSchedule"
+
+
+class ClaimSource(Part, frozen=True):
+    claim_name: str
+
+
+class Present(Part, frozen=True):
+    """A field of which only the presence matters."""
+
+
+class Volume(Part, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+    aws_elastic_block_store: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    rbd: Present | None = None
+
+    @property
+    def is_inline_disk(self) -> bool:
+        disks = (self.aws_elastic_block_store, self.gce_persistent_disk, self.iscsi, self.rbd)
+        return disks != (None, None, None, None)
+
+
+class Named(Part, frozen=True):
+    name: str = ""
+    resource_claim_name: str | None = None
+
+
+class PodSpec(Part, frozen=True, cache_hash=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements = Requirements()
+    overhead: Resources = field(default_factory=Resources)
+    node_name: str = ""
+    node_selector: Labels = field(default_factory=Labels)
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    host_network: bool = False
+    scheduler_name: str = DEFAULT_SCHEDULER
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    priority: int = 0
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+
+    @property
+    def all_containers(self) -> tuple[Container, ...]:
+        return self.init_containers + self.containers
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+@lru_cache(maxsize=4096)
+def requests_of(spec: PodSpec) -> Resources:
+    """What the scheduler sets aside for a pod, its one pod slot included.
+
+    Mirrors PodRequests in component-helpers/resource/helpers.go, 1.34. An init container runs
+    beside the sidecars before it, so with a sidecar of 1 CPU, then an init container of 3, then
+    an app of 2, the pod needs max(1 + 3, 1 + 2) = 4.
+    """
+    sidecars: list[Resources] = []
+    stages = []
+    for container in spec.init_containers:
+        stages.append(total([*sidecars, container.resources.requests]))
+        if container.is_sidecar:
+            sidecars.append(container.resources.requests)
+    stages.append(total(sidecars + [app.resources.requests for app in spec.containers]))
+    asked = total([largest(stages) | spec.resources.requests, spec.overhead, {"pods": UNIT}])
+    return Resources(
+        (resource, amount if resource == "cpu" else -(-amount // UNIT) * UNIT)
+        for resource, amount in asked.items()
+        if amount > 0
+    )
+
+
+@lru_cache(maxsize=4096)
+def host_ports_of(spec: PodSpec) -> tuple[Port, ...]:
+    lasting = (*(init for init in spec.init_containers if init.is_sidecar), *spec.containers)
+    return tuple(port for container in lasting for port in container.ports if port.host_port)

@@ -1,0 +1,96 @@
+"""A cluster at one moment."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import wraps
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+from bot.model.base import Key, Object
+from bot.model.events import Event
+from bot.model.nodetable import NodeTable
+from bot.model.pods import Pod
+from bot.model.podspec import PodAffinityTerm
+from bot.model.quantities import Resources
+from bot.model.workloads import Namespace
+
+T = TypeVar("T")
+O = TypeVar("O", bound=Object)  # noqa: E741
+Args = TypeVarTuple("Args")
+
+Pods = Mapping[Key, Pod]
+_NOTHING: Mapping[Any, Any] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    nodes: NodeTable
+    # Finished pods are in none of these: they hold nothing and wait for nothing.
+    pods_by_namespace: Mapping[str, Pods]
+    pods_by_node: Mapping[str, Pods]
+    pods_by_host_port: Mapping[int, Pods]
+    pods_by_anti_affinity: Mapping[tuple[str, PodAffinityTerm], Pods]  # by namespace and term
+    unsettled_pods: Mapping[str, Pods]  # Pending or being deleted, by namespace
+    requested: Mapping[str, Resources]  # by node
+    objects: Mapping[tuple[type, str], Mapping[str, Object]]  # by type and namespace, then name
+    known: frozenset[str]  # the kinds that could be read; of any other, absence proves nothing
+    scope: frozenset[str] | None = None  # the namespaces that were read, unless all were
+    taken_at: datetime | None = None  # for a recording, the moment that it ends
+    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def get(self, type_: type[O], name: str, namespace: str = "") -> O | None:
+        return cast(O | None, self.objects.get((type_, namespace), _NOTHING).get(name))
+
+    def all(self, type_: type[O], namespace: str = "") -> Iterable[O]:
+        return cast(Iterable[O], self.objects.get((type_, namespace), _NOTHING).values())
+
+    def pods_in(self, namespace: str) -> Iterable[Pod]:
+        return self.pods_by_namespace.get(namespace, _NOTHING).values()
+
+    def pods_on(self, node_name: str) -> Iterable[Pod]:
+        return self.pods_by_node.get(node_name, _NOTHING).values()
+
+    def unscheduled_pods(self) -> Iterator[Pod]:
+        for pods in self.unsettled_pods.values():
+            yield from (pod for pod in pods.values() if not pod.node_name and not pod.deleted)
+
+    def events_about(self, kind: str, namespace: str, name: str) -> list[Event]:
+        """Oldest first."""
+        return _events_by_subject(self, namespace).get((kind, name), [])
+
+    @property
+    def namespaces(self) -> frozenset[str]:
+        """Every namespace that is known to exist."""
+        return _namespaces(self)
+
+    @property
+    def sees_all_nodes_and_pods(self) -> bool:
+        return "Node" in self.known and self.scope is None
+
+
+def per_snapshot(compute: Callable[[Snapshot, *Args], T]) -> Callable[[Snapshot, *Args], T]:
+    """Remembers a function's results for as long as the snapshot lives."""
+
+    @wraps(compute)
+    def remembering(snapshot: Snapshot, *args: *Args) -> T:
+        key = (compute, args)
+        if key not in snapshot.memo:
+            snapshot.memo[key] = compute(snapshot, *args)
+        return cast(T, snapshot.memo[key])
+
+    return remembering
+
+
+@per_snapshot
+def _events_by_subject(snapshot: Snapshot, namespace: str) -> dict[tuple[str, str], list[Event]]:
+    found: dict[tuple[str, str], list[Event]] = {}
+    for event in sorted(snapshot.all(Event, namespace), key=lambda event: event.last_seen):
+        found.setdefault((event.subject.kind, event.subject.name), []).append(event)
+    return found
+
+
+@per_snapshot
+def _namespaces(snapshot: Snapshot) -> frozenset[str]:
+    listed = {namespace.name for namespace in snapshot.all(Namespace)}
+    inhabited = {namespace for _, namespace in snapshot.objects if namespace}
+    return frozenset(listed | inhabited | snapshot.pods_by_namespace.keys())

@@ -1,0 +1,152 @@
+"""A cluster as it changes, with indexes that are kept current so that a snapshot is cheap."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Generic, TypeVar, cast
+
+from bot.model.base import Key, Object
+from bot.model.events import USED_REASONS, Event
+from bot.model.kinds import KINDS, Kind, Slim
+from bot.model.nodes import Node
+from bot.model.nodetable import NodeTable
+from bot.model.pods import Pod
+from bot.model.podspec import PodAffinityTerm, host_ports_of
+from bot.model.quantities import Resources, total
+from bot.model.snapshot import Snapshot
+
+B = TypeVar("B", bound=Hashable)
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class _Buckets(Generic[B, K, V]):
+    """A map of maps. An inner map that a snapshot holds is copied before it is changed."""
+
+    def __init__(self) -> None:
+        self.buckets: dict[B, dict[K, V]] = {}
+        self.changed: set[B] = set()
+
+    def get(self, bucket: B, key: K) -> V | None:
+        return self.buckets[bucket].get(key) if bucket in self.buckets else None
+
+    def put(self, bucket: B, key: K, value: V) -> None:
+        self._writable(bucket)[key] = value
+
+    def discard(self, bucket: B, key: K) -> None:
+        entries = self._writable(bucket)
+        entries.pop(key, None)
+        if not entries:
+            del self.buckets[bucket]
+
+    def freeze(self) -> Mapping[B, Mapping[K, V]]:
+        self.changed.clear()
+        return dict(self.buckets)
+
+    def _writable(self, bucket: B) -> dict[K, V]:
+        if bucket not in self.changed or bucket not in self.buckets:
+            self.buckets[bucket] = dict(self.buckets.get(bucket, {}))
+            self.changed.add(bucket)
+        return self.buckets[bucket]
+
+
+class Store:
+    """Not thread-safe: whoever shares one guards it with a lock."""
+
+    def __init__(self, objects: Iterable[Slim] = ()) -> None:
+        self._objects = _Buckets[tuple[type, str], str, Object]()
+        self._by_namespace = _Buckets[str, Key, Pod]()
+        self._by_node = _Buckets[str, Key, Pod]()
+        self._by_host_port = _Buckets[int, Key, Pod]()
+        self._by_anti_affinity = _Buckets[tuple[str, PodAffinityTerm], Key, Pod]()
+        self._unsettled = _Buckets[str, Key, Pod]()
+        self._requested: dict[str, Resources] = {}
+        self._nodes = NodeTable(())
+        self._latest: Snapshot | None = None
+        for each in objects:
+            self.put(each)
+
+    def put(self, new: Slim) -> None:
+        """Adds or replaces an object. One that we have no use for is dropped."""
+        if isinstance(new, Pod):
+            self._replace_pod(new.key, None if new.finished else new)
+        elif not isinstance(new, Event) or new.reason in USED_REASONS:
+            bucket = (type(new), new.namespace)
+            if self._objects.get(bucket, new.name) != new:
+                self._objects.put(bucket, new.name, new)
+                self._latest = None
+
+    def remove(self, kind: Kind, key: Key) -> None:
+        namespace, name = key
+        if kind.name == "Pod":
+            self._replace_pod(key, None)
+        elif self._objects.get((kind.document, namespace), name):
+            self._objects.discard((kind.document, namespace), name)
+            self._latest = None
+
+    def keys(self, kind: Kind) -> set[Key]:
+        if kind.name == "Pod":
+            return {key for pods in self._by_namespace.buckets.values() for key in pods}
+        return {
+            (namespace, name)
+            for (type_, namespace), names in self._objects.buckets.items()
+            if type_ is kind.document
+            for name in names
+        }
+
+    def snapshot(
+        self,
+        known: frozenset[str] = frozenset(KINDS),
+        scope: frozenset[str] | None = None,
+        taken_at: datetime | None = None,
+    ) -> Snapshot:
+        """The same object for as long as nothing changes, so that what it remembers is reused."""
+        latest = self._latest
+        if latest and (latest.known, latest.scope, latest.taken_at) == (known, scope, taken_at):
+            return latest
+        self._refresh_nodes()
+        self._latest = Snapshot(
+            nodes=self._nodes,
+            pods_by_namespace=self._by_namespace.freeze(),
+            pods_by_node=self._by_node.freeze(),
+            pods_by_host_port=self._by_host_port.freeze(),
+            pods_by_anti_affinity=self._by_anti_affinity.freeze(),
+            unsettled_pods=self._unsettled.freeze(),
+            requested=dict(self._requested),
+            objects=self._objects.freeze(),
+            known=known,
+            scope=scope,
+            taken_at=taken_at,
+        )
+        return self._latest
+
+    def _refresh_nodes(self) -> None:
+        if (Node, "") in self._objects.changed:
+            nodes = cast(dict[str, Node], self._objects.buckets.get((Node, ""), {}))
+            self._nodes = NodeTable(nodes[name] for name in sorted(nodes))
+        for name in self._by_node.changed:
+            if pods := self._by_node.buckets.get(name):
+                self._requested[name] = total(pod.requests for pod in pods.values())
+            else:
+                self._requested.pop(name, None)
+
+    def _replace_pod(self, key: Key, new: Pod | None) -> None:
+        old = self._by_namespace.get(key[0], key)
+        if old == new:
+            return
+        for index, bucket in self._places(old) if old else ():
+            index.discard(bucket, key)
+        if new:
+            for index, bucket in self._places(new):
+                index.put(bucket, key, new)
+        self._latest = None
+
+    def _places(self, pod: Pod) -> Iterator[tuple[_Buckets[Any, Key, Pod], Hashable]]:
+        yield self._by_namespace, pod.namespace
+        if pod.pending or pod.deleted:
+            yield self._unsettled, pod.namespace
+        if pod.node_name:
+            yield self._by_node, pod.node_name
+            for port in host_ports_of(pod.spec):
+                yield self._by_host_port, port.host_port
+            for term in pod.spec.affinity.pod_anti_affinity.required:
+                yield self._by_anti_affinity, (pod.namespace, term)

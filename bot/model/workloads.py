@@ -1,0 +1,173 @@
+"""The objects that make pods, and those that limit them."""
+
+from typing import Self
+
+from msgspec import field
+from msgspec.structs import replace
+
+from bot.model.base import Condition, Metadata, Object, OwnerReference, Part
+from bot.model.pods import slim_spec
+from bot.model.podspec import PodSpec, Present
+from bot.model.quantities import Resources
+from bot.model.storage import Claim
+
+
+class Template(Part, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: PodSpec = PodSpec()
+
+
+class RollingUpdate(Part, frozen=True):
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+    partition: int = 0
+
+
+class Strategy(Part, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate | None = None
+
+
+class JobSpec(Part, frozen=True):
+    template: Template | None = None
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    manual_selector: bool = False
+
+
+class JobTemplate(Part, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class ControllerSpec(JobSpec, frozen=True):
+    replicas: int | None = None
+    paused: bool = False
+    strategy: Strategy = Strategy()
+    update_strategy: Strategy = Strategy()
+    volume_claim_templates: tuple[Claim, ...] = ()
+    job_template: JobTemplate | None = None
+
+
+class ControllerStatus(Part, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    desired_number_scheduled: int = 0
+    succeeded: int = 0
+
+
+class Controller(Object, frozen=True):
+    """A Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job or CronJob."""
+
+    spec: ControllerSpec = ControllerSpec()
+    status: ControllerStatus = ControllerStatus()
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def template(self) -> Template | None:
+        return self.spec.template
+
+    @property
+    def desired(self) -> int:
+        """How many pods it wants at this moment."""
+        return 1 if self.spec.replicas is None else self.spec.replicas
+
+    def slim(self) -> Self:
+        template = self.spec.template
+        slim = template and Template(template.metadata, slim_spec(template.spec))
+        return replace(self, spec=replace(self.spec, template=slim))
+
+
+class Deployment(Controller, frozen=True):
+    pass
+
+
+class ReplicaSet(Controller, frozen=True):
+    def slim(self) -> Self:
+        # A Deployment keeps ten old ones, whose templates no fix would touch.
+        if self.metadata.owner and not self.desired:
+            return replace(self, spec=ControllerSpec(replicas=0))
+        return super().slim()
+
+
+class ReplicationController(Controller, frozen=True):
+    pass
+
+
+class StatefulSet(Controller, frozen=True):
+    pass
+
+
+class DaemonSet(Controller, frozen=True):
+    @property
+    def desired(self) -> int:
+        return self.status.desired_number_scheduled
+
+
+class Job(Controller, frozen=True):
+    @property
+    def desired(self) -> int:
+        over = {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}
+        if any(each.type in over and each.status == "True" for each in self.status.conditions):
+            return 0
+        if self.spec.completions is None:
+            return 0 if self.status.succeeded else self.spec.parallelism
+        return max(0, min(self.spec.parallelism, self.spec.completions - self.status.succeeded))
+
+
+class CronJob(Controller, frozen=True):
+    @property
+    def template(self) -> Template | None:
+        return self.spec.job_template.spec.template if self.spec.job_template else None
+
+    @property
+    def desired(self) -> int:
+        job = self.spec.job_template.spec if self.spec.job_template else JobSpec()
+        return min(job.parallelism, job.completions or job.parallelism)
+
+
+class AutoscalerSpec(Part, frozen=True):
+    scale_target_ref: OwnerReference
+    min_replicas: int = 1
+
+
+class HorizontalPodAutoscaler(Object, frozen=True):
+    spec: AutoscalerSpec
+
+
+class QuotaSpec(Part, frozen=True):
+    scopes: tuple[str, ...] = ()
+    scope_selector: Present | None = None
+
+
+class QuotaStatus(Part, frozen=True):
+    hard: Resources = field(default_factory=Resources)
+    used: Resources = field(default_factory=Resources)
+
+
+class ResourceQuota(Object, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+    status: QuotaStatus = QuotaStatus()
+
+
+class Limit(Part, frozen=True):
+    type: str = "Container"
+    min: Resources = field(default_factory=Resources)
+    max: Resources = field(default_factory=Resources)
+    default: Resources = field(default_factory=Resources)
+    default_request: Resources = field(default_factory=Resources)
+    max_limit_request_ratio: Resources = field(default_factory=Resources)
+
+
+class LimitRangeSpec(Part, frozen=True):
+    limits: tuple[Limit, ...] | None = None
+
+
+class LimitRange(Object, frozen=True):
+    spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class Namespace(Object, frozen=True):
+    pass

@@ -105,6 +105,9 @@ class Pod(Part, frozen=True):
     def with_spec(self, spec: PodSpec) -> "Pod":
         return replace(self, spec=spec, requests=requests_of(spec))
 
+    def bound_to(self, node_name: str) -> "Pod":
+        return replace(self, node_name=node_name)
+
 
 class PodDocument(Part, frozen=True):
     """A pod as the API spells it."""

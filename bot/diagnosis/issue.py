@@ -1,0 +1,139 @@
+"""What a diagnosis gives its readers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from bot.diagnosis.text import Text
+
+
+class Workload(NamedTuple):
+    kind: str
+    name: str
+
+
+class Cause(StrEnum):
+    """The kind of an issue's cause. These values are stored, so they never change."""
+
+    RESOURCES = "resources"
+    TAINT = "taint"
+    SELECTOR = "selector"
+    NODE_TROUBLE = "node-trouble"
+    NO_NODES = "no-nodes"
+    HOST_PORT = "host-port"
+    POD_AFFINITY = "pod-affinity"
+    SPREAD = "spread"
+    VOLUME = "volume"
+    DEVICE_CLAIM = "device-claim"
+    SCHEDULER_RULE = "scheduler-rule"
+    NO_SCHEDULER = "no-scheduler"
+    QUEUED = "queued"
+    IMAGE = "image"
+    CONFIGURATION = "configuration"
+    SANDBOX = "sandbox"
+    INIT_CONTAINER = "init-container"
+    NOT_CREATED = "not-created"
+    IN_PROGRESS = "in-progress"  # being scheduled, making room or starting: nothing has failed
+    UNKNOWN = "unknown"
+
+
+class Hold(StrEnum):
+    """Why an issue may be no cause for alarm."""
+
+    IGNORED = "ignored"  # by an annotation, or by an excluded namespace
+    PLACEHOLDER = "placeholder"  # of negative priority
+    QUEUED = "queued"
+    SCALING_UP = "scaling-up"
+
+
+class Fate(StrEnum):
+    """What became of a workload that is no longer stuck."""
+
+    RUNNING = "running"
+    IDLE = "idle"  # it exists, without pods: finished or scaled to zero
+    DELETED = "deleted"
+
+
+class FixKind(StrEnum):
+    TOLERATE = "tolerate"
+    CORRECT_SELECTOR = "correct-selector"
+    UNCORDON = "uncordon"
+    LOWER_REQUEST = "lower-request"
+    FEWER_REPLICAS = "fewer-replicas"
+    RELAX_RULE = "relax-rule"
+    UNBLOCK_ROLLOUT = "unblock-rollout"
+    ADD_NODES = "add-nodes"
+    FORCE_DELETE = "force-delete"
+
+
+class Owner(StrEnum):
+    """Whose job a fix is."""
+
+    TEAM = "team"
+    ADMIN = "cluster admin"
+
+
+@dataclass(frozen=True)
+class Fix:
+    summary: Text  # a whole sentence: "Fits if you …" when proven, else advice
+    owner: Owner
+    proven: bool = False
+    commands: tuple[Text, ...] = ()  # each is one shell line, quoted already
+    risk: Text = ()
+    source_note: Text = ()  # where the change belongs, when Helm or the like owns the workload
+    source_change: Mapping[str, object] | None = None  # that change, to be shown as YAML
+
+
+@dataclass(frozen=True)
+class BlockerReport:
+    kind: str  # the parser's class name
+    evidence: Mapping[str, object]  # for JSON; unlike the text, it cannot be redacted
+    text: Text
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    name: str
+    blockers: tuple[BlockerReport, ...]
+
+
+class Root(NamedTuple):
+    """A cause that many workloads may share, such as a lost node or a full pool."""
+
+    key: str
+    headline: Text
+
+
+class StuckPod(NamedTuple):
+    name: str
+    since: datetime
+
+
+@dataclass(frozen=True)
+class Issue:
+    namespace: str
+    workload: Workload
+    pods: tuple[StuckPod, ...]  # oldest first; pods that were never created are not here
+    stuck: int  # those that were never created included
+    running: int
+    since: datetime
+    priority: int
+    cause: Cause
+    explanation: Text
+    scheduler_said: Text = ()
+    root: Root | None = None
+    hold: Hold | None = None
+    # Worked out on demand, since they cost more than the cause. They keep the snapshot alive.
+    fixes: Callable[[], Iterator[Fix]] = field(default=lambda: iter(()), compare=False)
+    """Best first, three at most; each is computed only when it is reached."""
+    nearest_nodes: Callable[[int | None], list[NodeReport]] = field(
+        default=lambda _: [], compare=False
+    )
+    """At most this many nodes, or all for None, as the oldest unscheduled pod finds them."""
+
+    @property
+    def severity(self) -> tuple[bool, int, datetime]:
+        """Sorts the worst first: nothing running, then priority, then age."""
+        return self.running > 0, -self.priority, self.since

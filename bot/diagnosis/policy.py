@@ -1,0 +1,15 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bot.diagnosis.issue import FixKind
+from bot.fit.node_label import LabelRule
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a cluster's admins have told the bot."""
+
+    scheduler_labels: Mapping[str, LabelRule] = field(default_factory=dict)  # by scheduler name
+    disabled_fixes: frozenset[FixKind] = frozenset()
+    taint_advice: Mapping[str, str] = field(default_factory=dict)  # by "key" or "key=value"
+    excluded_namespaces: tuple[str, ...] = ()  # globs

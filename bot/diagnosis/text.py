@@ -1,0 +1,105 @@
+"""Sentences as typed spans, which each renderer highlights, escapes or hides for its reader."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from bot.model.quantities import rounded_quantity
+
+
+class Role(StrEnum):
+    TEXT = "text"
+    AMOUNT = "amount"
+    RESOURCE = "resource"
+    TAINT = "taint"
+    NODE = "node"
+    POD = "pod"
+    NAME = "name"  # any other literal: a label, a claim, an image, a command
+
+
+class Span(NamedTuple):
+    """Any span may hold text from a cluster, a TEXT span too."""
+
+    role: Role
+    text: str
+    namespace: str = ""  # the namespace that the span tells of, if one does
+
+
+Text = tuple[Span, ...]
+Piece = Text | Span | str | int
+
+
+def text_of(piece: Piece) -> Text:
+    if isinstance(piece, Span):
+        return (piece,)
+    if isinstance(piece, tuple):
+        return piece
+    return (Span(Role.TEXT, str(piece)),) if piece != "" else ()
+
+
+def say(template: str, *pieces: Piece) -> Text:
+    """Puts a piece in place of each {}. The template is always our own words."""
+    first, *rest = template.split("{}")
+    spans = list(text_of(first))
+    for piece, words in zip(pieces, rest, strict=True):
+        spans += text_of(piece) + text_of(words)
+    return tuple(spans)
+
+
+def plain(text: Text) -> str:
+    return "".join(span.text for span in text)
+
+
+def joined(pieces: Iterable[Piece], separator: str = " ") -> Text:
+    spans: list[Span] = []
+    for text in filter(None, map(text_of, pieces)):
+        spans += text_of(separator) + text if spans else text
+    return tuple(spans)
+
+
+def listed(pieces: Sequence[Piece], most: int = 3, last: str = "and") -> Text:
+    """Gives "a", "a and b", or "a, b, c and 4 more"."""
+    shown = [*pieces[:most], f"{len(pieces) - most} more"] if len(pieces) > most else pieces
+    return joined([joined(shown[:-1], ", "), *shown[-1:]], f" {last} ")
+
+
+def sentence(text: Text) -> Text:
+    """With a capital, unless it starts with a name, and a full stop."""
+    first, *rest = text
+    if first.role is Role.TEXT:
+        first = first._replace(text=first.text[:1].upper() + first.text[1:])
+    return (first, *rest, Span(Role.TEXT, "."))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def duration(elapsed: timedelta) -> str:
+    seconds = max(0, int(elapsed.total_seconds()))
+    if seconds < 60:
+        return f"{seconds} s"
+    if seconds < 3600:
+        return f"{seconds // 60} min"
+    return f"{seconds // 3600} h" if seconds < 2 * 86400 else f"{seconds // 86400} days"
+
+
+def name(literal: str) -> Span:
+    return Span(Role.NAME, literal)
+
+
+def node(node_name: str) -> Span:
+    return Span(Role.NODE, node_name)
+
+
+def taint(label: str) -> Span:
+    return Span(Role.TAINT, label)
+
+
+def resource(resource_name: str) -> Span:
+    return Span(Role.RESOURCE, resource_name)
+
+
+def amount(resource_name: str, thousandths: int) -> Span:
+    return Span(Role.AMOUNT, rounded_quantity(resource_name, thousandths))

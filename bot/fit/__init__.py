@@ -1,0 +1,7 @@
+"""The scheduler's hard filters, re-run over a snapshot. One module per upstream plugin."""
+
+from bot.fit.blocker import Blocker
+from bot.fit.filters import Fit, fit
+from bot.fit.scene import Scene
+
+__all__ = ["Blocker", "Fit", "Scene", "fit"]

@@ -1,0 +1,57 @@
+"""Runs every hard filter, and keeps every blocker where the scheduler stops at the first."""
+
+from dataclasses import dataclass
+
+from bot.fit import (
+    dynamic_resources,
+    inter_pod_affinity,
+    node_affinity,
+    node_label,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    node_volume_limits,
+    pod_topology_spread,
+    taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
+)
+from bot.fit.blocker import Blocker, Unchecked
+from bot.fit.scene import Scene
+from bot.model.nodetable import Mask, union
+from bot.model.pods import Pod
+
+# In the order of the default profile, 1.34.
+FILTERS = (
+    node_unschedulable.check,
+    taint_toleration.check,
+    node_label.check,
+    node_affinity.check,
+    node_ports.check,
+    node_resources_fit.check,
+    volume_restrictions.check,
+    node_volume_limits.check,
+    volume_binding.check,
+    volume_zone.check,
+    pod_topology_spread.check,
+    inter_pod_affinity.check,
+    dynamic_resources.check,
+)
+
+
+@dataclass(frozen=True)
+class Fit:
+    blockers: tuple[Blocker, ...]
+    unchecked: tuple[str, ...]
+    open_nodes: Mask  # no blocker was found there, which means "fits" only if all was checked
+
+    def blockers_on(self, nodes: Mask) -> list[Blocker]:
+        return [blocker for blocker in self.blockers if blocker.nodes & nodes]
+
+
+def fit(pod: Pod, scene: Scene) -> Fit:
+    findings = [finding for check in FILTERS for finding in check(pod, scene)]
+    blockers = tuple(each for each in findings if isinstance(each, Blocker) and each.nodes)
+    unchecked = tuple(dict.fromkeys(each.what for each in findings if isinstance(each, Unchecked)))
+    return Fit(blockers, unchecked, scene.nodes.all & ~union(each.nodes for each in blockers))

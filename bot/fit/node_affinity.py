@@ -1,0 +1,63 @@
+"""Mirrors plugins/nodeaffinity, 1.34: the node selector and required node affinity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bot.fit.blocker import Blocker, Evidence, Findings
+from bot.fit.scene import Scene
+from bot.model.nodes import Node
+from bot.model.nodetable import Mask, NodeTable
+from bot.model.pods import Pod
+from bot.model.podspec import PodSpec
+from bot.model.selectors import NodeSelectorTerm, Requirement, equalities
+from bot.parser import ReasonClass
+
+NAME_FIELD = "metadata.name"
+
+
+@dataclass(frozen=True, eq=False)
+class NotSelected(Blocker):
+    spec: PodSpec
+
+    kind = ReasonClass.NODE_AFFINITY_SELECTOR
+    aims = True
+
+    def unmet(self, node: Node) -> list[Requirement]:
+        """What the node lacks for the alternative that it comes closest to."""
+        lacks = (
+            [each for each in alternative if not each.accepts(_value(node, each.key))]
+            for alternative in alternatives(self.spec)
+        )
+        return min(lacks, key=len, default=[])
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        yield {
+            "unmet": [
+                {"key": each.key, "operator": each.operator, "values": list(each.values)}
+                | {"actual": _value(node, each.key)}
+                for each in self.unmet(node)
+            ]
+        }
+
+
+def alternatives(spec: PodSpec) -> list[tuple[Requirement, ...]]:
+    """A node must meet all the requirements of one of these."""
+    selector = equalities(spec.node_selector)
+    required = spec.affinity.node_affinity.required
+    if required is None:
+        return [selector]
+    terms = (term for term in required.terms if term != NodeSelectorTerm())
+    return [selector + term.match_expressions + term.match_fields for term in terms]
+
+
+def selected(spec: PodSpec, nodes: NodeTable) -> Mask:
+    by_selector = nodes.meeting_all(equalities(spec.node_selector))
+    return by_selector & nodes.matching(spec.affinity.node_affinity.required)
+
+
+def check(pod: Pod, scene: Scene) -> Findings:
+    yield NotSelected(scene.nodes.all & ~selected(pod.spec, scene.nodes), pod.spec)
+
+
+def _value(node: Node, key: str) -> str | None:
+    return node.name if key == NAME_FIELD else node.labels.get(key)

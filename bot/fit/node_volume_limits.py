@@ -1,0 +1,78 @@
+"""Mirrors plugins/nodevolumelimits/csi.go, 1.34."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked
+from bot.fit.claims import claims_of, volume_of
+from bot.fit.scene import Scene
+from bot.model import Snapshot
+from bot.model.base import Key
+from bot.model.nodes import Node
+from bot.model.pods import Pod
+from bot.model.snapshot import per_snapshot
+from bot.model.storage import CsiNode, StorageClass
+from bot.parser import ReasonClass
+
+
+@dataclass(frozen=True, eq=False)
+class TooManyVolumes(Blocker):
+    driver: str
+    limits: Mapping[str, int]  # by node
+
+    kind = ReasonClass.VOLUME_COUNT
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        yield {"driver": self.driver, "limit": self.limits[node.name]}
+
+
+def check(pod: Pod, scene: Scene) -> Findings:
+    snapshot = scene.snapshot
+    for driver, wanted in _volumes([pod], snapshot).items():
+        if "CSINode" not in snapshot.known and snapshot.taken_at is None:
+            yield Unchecked("how many volumes each node can attach")
+        limits = _limits(snapshot, driver)
+        changed = {added.node_name for added in scene.added.values()}
+        changed |= {snapshot.pods_by_namespace[key[0]][key].node_name for key in scene.removed}
+        full = []
+        for name, limit in limits.items():
+            by_driver = _attached_now(scene, name) if name in changed else _attached(snapshot, name)
+            attached = by_driver.get(driver, set())
+            if not wanted <= attached and len(attached | wanted) > limit:
+                full.append(name)
+        yield TooManyVolumes(scene.nodes.named(full), driver, limits)
+
+
+def _volumes(pods: Iterable[Pod], snapshot: Snapshot) -> dict[str, set[Key]]:
+    """The pods' claims, by the CSI driver that attaches them."""
+    found: dict[str, set[Key]] = {}
+    for pod in pods:
+        for claim in claims_of(pod, snapshot) if pod.spec.volumes else ():
+            if volume := volume_of(claim, snapshot):
+                driver = volume.spec.csi.driver if volume.spec.csi else ""
+            else:
+                storage_class = snapshot.get(StorageClass, claim.class_name)
+                driver = storage_class.provisioner if storage_class else ""
+            if driver:
+                found.setdefault(driver, set()).add(claim.key)
+    return found
+
+
+def _attached_now(scene: Scene, node_name: str) -> dict[str, set[Key]]:
+    pods = scene.pods(scene.snapshot.pods_on(node_name), lambda pod: pod.node_name == node_name)
+    return _volumes(pods, scene.snapshot)
+
+
+@per_snapshot
+def _attached(snapshot: Snapshot, node_name: str) -> dict[str, set[Key]]:
+    return _volumes(snapshot.pods_on(node_name), snapshot)
+
+
+@per_snapshot
+def _limits(snapshot: Snapshot, driver: str) -> dict[str, int]:
+    return {
+        node.name: each.allocatable.count
+        for node in snapshot.all(CsiNode)
+        for each in node.spec.drivers or ()
+        if each.name == driver and each.allocatable.count is not None
+    }

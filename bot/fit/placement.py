@@ -1,0 +1,81 @@
+"""Schedules pods in a scene, as the scheduler would."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from random import Random
+
+from bot.fit import volume_binding
+from bot.fit.filters import fit
+from bot.fit.scene import Scene
+from bot.model.nodes import Node
+from bot.model.nodetable import Mask
+from bot.model.pods import Pod
+from bot.model.podspec import PodSpec, host_ports_of
+
+# Pods that bear on each other are placed one by one, at a cost that grows with the square.
+MOST_ONE_BY_ONE = 300
+
+
+def place(pods: list[Pod], scene: Scene, seed: int = 0) -> list[Pod]:
+    """Adds to the scene the pods that fit, and returns the others.
+
+    We do not model scores, so the seed stands for the scheduler's choice among fitting nodes.
+    """
+    while pods:
+        left: list[Pod] = []
+        for _, alike in groupby(pods, lambda pod: (pod.spec, pod.labels)):
+            left += _place_alike(list(alike), scene, seed)
+        # A pod that was placed can let in one that was refused before it.
+        if len(left) == len(pods) or all(is_independent(pod.spec) for pod in left):
+            return left
+        pods = left
+    return []
+
+
+def is_independent(spec: PodSpec) -> bool:
+    """Whether replicas compete for nothing but room."""
+    return not (_rules(spec) or host_ports_of(spec) or spec.volumes)
+
+
+def choice_matters(spec: PodSpec) -> bool:
+    """Whether how many replicas fit can depend on where the first ones go."""
+    return _rules(spec) > 1 or bool(spec.affinity.pod_affinity.required or spec.volumes)
+
+
+def _rules(spec: PodSpec) -> int:
+    affinity = spec.affinity
+    terms = affinity.pod_affinity.required + affinity.pod_anti_affinity.required
+    return len(terms) + sum(each.is_hard for each in spec.topology_spread_constraints)
+
+
+def _place_alike(pods: list[Pod], scene: Scene, seed: int) -> list[Pod]:
+    while pods:
+        found = fit(pods[-1], scene)
+        if found.unchecked or not found.open_nodes:
+            break
+        choices = _choices(found.open_nodes, scene, seed)
+        if is_independent(pods[-1].spec):
+            for node in choices:
+                for _ in range(min(len(pods), _room_for(pods[-1], node, scene))):
+                    scene.add(pods.pop().bound_to(node.name))
+                if not pods:
+                    break
+        else:
+            node = next(choices)
+            volume_binding.reserve(pods[-1], node, scene)
+            scene.add(pods.pop().bound_to(node.name))
+    return pods
+
+
+def _choices(open_nodes: Mask, scene: Scene, seed: int) -> Iterator[Node]:
+    nodes = scene.nodes.members(open_nodes)
+    if seed == 0:
+        return nodes
+    shuffled = list(nodes)[::-1]
+    if seed > 1:
+        Random(seed + len(scene.added) * 1000).shuffle(shuffled)
+    return iter(shuffled)
+
+
+def _room_for(pod: Pod, node: Node, scene: Scene) -> int:
+    return min(scene.free(node, resource) // amount for resource, amount in pod.requests.items())

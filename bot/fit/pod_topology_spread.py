@@ -1,0 +1,88 @@
+"""Mirrors plugins/podtopologyspread/filtering.go, 1.34."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from bot.fit.blocker import Blocker, Evidence, Findings
+from bot.fit.node_affinity import selected
+from bot.fit.scene import Scene
+from bot.fit.taint_toleration import untolerated
+from bot.model import Snapshot
+from bot.model.nodes import Node
+from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.pods import Pod
+from bot.model.podspec import SpreadConstraint
+from bot.model.selectors import LabelSelector
+from bot.model.snapshot import per_snapshot
+from bot.parser import ReasonClass
+
+
+@dataclass(frozen=True, eq=False)
+class NoSpreadLabel(Blocker):
+    constraint: SpreadConstraint
+
+    kind = ReasonClass.TOPOLOGY_SPREAD
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        yield {"topology_key": self.constraint.topology_key, "missing_label": True}
+
+
+@dataclass(frozen=True, eq=False)
+class Skewed(Blocker):
+    constraint: SpreadConstraint
+    counts: Mapping[str, int]  # matching pods, in the domains that have any
+    domains: tuple[str, ...]  # every domain that counts
+    fewest: int
+
+    kind = ReasonClass.TOPOLOGY_SPREAD
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        domain = node.labels[self.constraint.topology_key]
+        yield {
+            "topology_key": self.constraint.topology_key,
+            "domain": domain,
+            "pods": self.counts[domain],
+            "fewest": self.fewest,
+            "max_skew": self.constraint.max_skew,
+        }
+
+
+def check(pod: Pod, scene: Scene) -> Findings:
+    nodes = scene.nodes
+    constraints = [each for each in pod.spec.topology_spread_constraints if each.is_hard]
+    unlabelled = [nodes.all & ~nodes.labelled(each.topology_key) for each in constraints]
+    for constraint, without_label in zip(constraints, unlabelled, strict=True):
+        yield NoSpreadLabel(without_label, constraint)
+        counted = nodes.all & ~union(unlabelled)
+        if constraint.node_affinity_policy == "Honor":
+            counted &= selected(pod.spec, nodes)
+        if constraint.node_taints_policy == "Honor":
+            counted &= ~untolerated(pod, nodes)
+        if constraint.label_selector is not None:
+            selector = constraint.label_selector.narrowed(pod.labels, constraint.match_label_keys)
+            if selector != LabelSelector():  # the scheduler counts no pod for an empty one
+                yield _skewed(pod, constraint, selector, counted, scene)
+
+
+def _skewed(
+    pod: Pod, constraint: SpreadConstraint, selector: LabelSelector, counted: Mask, scene: Scene
+) -> Skewed:
+    """With 2 pods in zone a and 1 in b, another in a makes a skew of 2 + 1 - 1 = 2."""
+    nodes, key = scene.nodes, constraint.topology_key
+    peers = (
+        peer
+        for peer in scene.matching(frozenset([pod.namespace]), selector)
+        if not peer.deleted and nodes.bit(peer.node_name) & counted
+    )
+    counts = {domain: len(pods) for domain, pods in scene.by_domain(peers, key).items()}
+    domains = _domains(scene.snapshot, nodes, key, counted)
+    all_in_use = len(counts) == len(domains) >= (constraint.min_domains or 1)
+    fewest = min(counts.values()) if all_in_use else 0
+    most_allowed = fewest + constraint.max_skew - selector.matches(pod.labels)
+    crowded = union(nodes.domains(key)[each] for each in counts if counts[each] > most_allowed)
+    return Skewed(crowded, constraint, counts, domains, fewest)
+
+
+@per_snapshot
+def _domains(_: Snapshot, nodes: NodeTable, key: str, counted: Mask) -> tuple[str, ...]:
+    return tuple(domain for domain, mask in nodes.domains(key).items() if mask & counted)

@@ -1,0 +1,134 @@
+"""A snapshot with pods and nodes changed on top, which is how a fix is tried without a copy."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
+from operator import or_
+from typing import TYPE_CHECKING
+
+from bot.model import Snapshot
+from bot.model.base import Key
+from bot.model.nodes import Node
+from bot.model.nodetable import Mask, NodeTable
+from bot.model.pods import Pod
+from bot.model.selectors import LabelSelector
+from bot.model.snapshot import per_snapshot
+
+if TYPE_CHECKING:
+    from bot.fit.node_label import LabelRule
+
+
+class Scene:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        label_rules: "Mapping[str, LabelRule] | None" = None,
+        nodes: NodeTable | None = None,
+    ) -> None:
+        """Other `nodes` must start with the snapshot's, in order and of the same size."""
+        self.snapshot = snapshot
+        self.label_rules = label_rules or {}
+        self.nodes = nodes or snapshot.nodes
+        self.added: dict[Key, Pod] = {}
+        self.removed: set[Key] = set()
+        self.claimed: dict[Key, tuple[str, str]] = {}  # a claim's new node, and volume if any
+        new_nodes = self.nodes.nodes[len(snapshot.nodes) :]
+        self._extra: dict[str, Counter[str]] = {node.name: Counter() for node in new_nodes}
+
+    def add(self, pod: Pod) -> None:
+        self.added[pod.key] = pod
+        self._extra.setdefault(pod.node_name, Counter()).update(pod.requests)
+
+    def remove(self, pod: Pod) -> None:
+        if self.added.pop(pod.key, None) is None:
+            self.removed.add(pod.key)
+        self._extra.setdefault(pod.node_name, Counter()).subtract(pod.requests)
+
+    def hold_room_from(self, pod: Pod) -> None:
+        """Adds the pods for which preemption is making room, unless this one outranks them."""
+        for nominee in _nominees(self.snapshot):
+            outranked = nominee.spec.priority < pod.spec.priority
+            if nominee.key != pod.key and not outranked and self.nodes.bit(nominee.node_name):
+                self.add(nominee)
+
+    def free(self, node: Node, resource: str) -> int:
+        extra = self._extra.get(node.name)
+        return _free(self.snapshot, node, resource) - (extra[resource] if extra else 0)
+
+    def lacking(self, resource: str, amount: int) -> Mask:
+        amounts, masks = _by_room(self.snapshot, resource)
+        short = masks[bisect_left(amounts, amount)]
+        for name in self._extra:
+            if node := self.nodes.get(name):
+                bit = self.nodes.bit(name)
+                short = short | bit if self.free(node, resource) < amount else short & ~bit
+        return short
+
+    def pods(self, of_snapshot: Iterable[Pod], wanted: Callable[[Pod], bool]) -> list[Pod]:
+        """Brings up to date a list of the snapshot's wanted pods."""
+        kept = [pod for pod in of_snapshot if not self.removed or pod.key not in self.removed]
+        return kept + [pod for pod in self.added.values() if wanted(pod)]
+
+    def matching(self, namespaces: frozenset[str], selector: LabelSelector) -> list[Pod]:
+        """The pods on nodes that a selector picks."""
+        return self.pods(
+            _matching(self.snapshot, namespaces, selector),
+            lambda pod: pod.namespace in namespaces and selector.matches(pod.labels),
+        )
+
+    def by_domain(self, pods: Iterable[Pod], topology_key: str) -> dict[str, list[Pod]]:
+        found: dict[str, list[Pod]] = {}
+        for pod in pods:
+            node = self.nodes.get(pod.node_name)
+            if node and topology_key in node.labels:
+                found.setdefault(node.labels[topology_key], []).append(pod)
+        return found
+
+
+def _free(snapshot: Snapshot, node: Node, resource: str) -> int:
+    requested = snapshot.requested.get(node.name)
+    return node.allocatable.get(resource, 0) - (requested.get(resource, 0) if requested else 0)
+
+
+@per_snapshot
+def _by_room(snapshot: Snapshot, resource: str) -> tuple[list[int], list[Mask]]:
+    """The distinct free amounts, ascending, and for each the nodes that have less."""
+    having: dict[int, Mask] = {}
+    for index, node in enumerate(snapshot.nodes.nodes):
+        free = _free(snapshot, node, resource)
+        having[free] = having.get(free, 0) | 1 << index
+    amounts = sorted(having)
+    return amounts, list(accumulate((having[amount] for amount in amounts), or_, initial=0))
+
+
+@per_snapshot
+def _matching(snapshot: Snapshot, namespaces: frozenset[str], selector: LabelSelector) -> list[Pod]:
+    narrowest = next((each for each in selector.requirements if each.operator == "In"), None)
+    candidates: list[Pod] = []
+    for namespace in sorted(namespaces):
+        if narrowest:
+            by_value = _by_label(snapshot, namespace, narrowest.key)
+            for value in dict.fromkeys(narrowest.values):
+                candidates += by_value.get(value, ())
+        else:
+            candidates += snapshot.pods_in(namespace)
+    return [pod for pod in candidates if pod.node_name and selector.matches(pod.labels)]
+
+
+@per_snapshot
+def _by_label(snapshot: Snapshot, namespace: str, key: str) -> dict[str, list[Pod]]:
+    found: dict[str, list[Pod]] = {}
+    for pod in snapshot.pods_in(namespace):
+        if key in pod.labels:
+            found.setdefault(pod.labels[key], []).append(pod)
+    return found
+
+
+@per_snapshot
+def _nominees(snapshot: Snapshot) -> list[Pod]:
+    return [
+        pod.bound_to(pod.status.nominated_node_name)
+        for pod in snapshot.unscheduled_pods()
+        if pod.status.nominated_node_name
+    ]

@@ -1,0 +1,53 @@
+"""Mirrors plugins/tainttoleration, 1.34."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bot.fit.blocker import Blocker, Evidence, Findings
+from bot.fit.scene import Scene
+from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, Node, Taint
+from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.pods import Pod
+from bot.parser import ReasonClass
+
+
+@dataclass(frozen=True, eq=False)
+class Tainted(Blocker):
+    taints: tuple[Taint, ...]  # one key and value, with each effect that is not tolerated
+
+    kind = ReasonClass.UNTOLERATED_TAINT
+
+    @property
+    def taint(self) -> Taint:
+        return self.taints[0]
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        own = {each.effect for each in node.spec.taints if each.label == self.taint.label}
+        yield {
+            "taint_key": self.taint.key,
+            "taint_value": self.taint.value or None,
+            "effects": [each.effect for each in self.taints if each.effect in own],
+        }
+
+
+class Unhealthy(Tainted):
+    """A taint that Kubernetes itself puts on a node in trouble."""
+
+    kind = ReasonClass.NODE_UNSCHEDULABLE
+
+
+def untolerated(pod: Pod, nodes: NodeTable) -> Mask:
+    return union(mask for taint, mask in nodes.taints.items() if not pod.spec.tolerates(taint))
+
+
+def check(pod: Pod, scene: Scene) -> Findings:
+    by_label: dict[str, list[Taint]] = {}
+    for taint in scene.nodes.taints:
+        if not pod.spec.tolerates(taint):
+            by_label.setdefault(taint.label, []).append(taint)
+    for taints in by_label.values():
+        nodes = union(scene.nodes.taints[taint] for taint in taints)
+        if taints[0].key == CORDON:
+            nodes &= ~scene.nodes.cordoned  # the cordon has been counted
+        lifecycle = taints[0].key.startswith(LIFECYCLE_PREFIX)
+        yield (Unhealthy if lifecycle else Tainted)(nodes, tuple(taints))

@@ -1,0 +1,200 @@
+"""Mirrors plugins/volumebinding, 1.34, without the storage capacity that CSI drivers publish."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked
+from bot.fit.claims import claims_of, volume_of
+from bot.fit.scene import Scene
+from bot.model import Snapshot
+from bot.model.nodes import Node
+from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.pods import Pod
+from bot.model.selectors import Requirement
+from bot.model.snapshot import per_snapshot
+from bot.model.storage import Claim, CsiNode, PersistentVolume, StorageClass
+from bot.parser import ReasonClass
+
+
+class Problem(StrEnum):
+    MISSING = "missing"
+    DELETING = "being deleted"
+    VOLUME_LOST = "volume lost"
+    CLASS_MISSING = "class missing"
+    UNBOUND = "unbound"
+
+
+@dataclass(frozen=True, eq=False)
+class ClaimUnusable(Blocker):
+    """No node can help."""
+
+    name: str
+    problem: Problem
+
+    kind = ReasonClass.VOLUME_BINDING
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        yield {"claim": self.name, "problem": self.problem}
+
+
+@dataclass(frozen=True, eq=False)
+class VolumeElsewhere(Blocker):
+    claim: Claim
+    place: tuple[Requirement, ...]
+
+    kind = ReasonClass.VOLUME_NODE_AFFINITY
+    aims = True
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        yield {"claim": self.claim.name, "volume": self.claim.spec.volume_name}
+
+
+@dataclass(frozen=True, eq=False)
+class NoVolumeHere(Blocker):
+    claim: Claim
+    storage_class: StorageClass
+
+    kind = ReasonClass.VOLUME_BINDING
+    aims = True
+
+    def evidence(self, node: Node) -> Iterator[Evidence]:
+        yield {"claim": self.claim.name, "storage_class": self.storage_class.name}
+
+
+def check(pod: Pod, scene: Scene) -> Findings:
+    snapshot, nodes = scene.snapshot, scene.nodes
+    for name in dict.fromkeys(pod.claim_names):
+        claim = snapshot.get(Claim, name, pod.namespace)
+        if needed := _unreadable_kind(claim, snapshot):
+            yield Unchecked(f"its volumes, since {needed} objects were not read")
+        elif problem := _problem(claim, snapshot):
+            yield ClaimUnusable(nodes.all, name, problem)
+        elif claim and (volume := volume_of(claim, snapshot)):
+            required = volume.spec.node_affinity.required
+            place = required.terms[0].match_expressions if required and required.terms else ()
+            yield VolumeElsewhere(nodes.all & ~nodes.matching(required), claim, place)
+    waiting = _waiting(pod, snapshot)
+    for claim, storage_class in waiting:
+        reach = _reach(claim, storage_class, scene)
+        if len(waiting) > 1 and not storage_class.provisions:
+            # Two claims cannot share a volume, which only an assignment node by node shows.
+            assigned = (node for node in nodes.members(reach) if claim in _assign(pod, node, scene))
+            reach = nodes.named(node.name for node in assigned)
+        yield NoVolumeHere(nodes.all & ~reach, claim, storage_class)
+        provisioned = storage_class.provisions and not _offers(claim, scene)
+        if provisioned and storage_class.provisioner not in _drivers(snapshot):
+            yield Unchecked("whether its new volume can be made")
+
+
+def reserve(pod: Pod, node: Node, scene: Scene) -> None:
+    """Ties the pod's waiting claims to the node that it was given."""
+    assigned = _assign(pod, node, scene)
+    for claim, _ in _waiting(pod, scene.snapshot):
+        scene.claimed.setdefault(claim.key, (node.name, assigned.get(claim, "")))
+
+
+def _unreadable_kind(claim: Claim | None, snapshot: Snapshot) -> str | None:
+    if claim is None:
+        needed = "PersistentVolumeClaim"
+    elif claim.bound:
+        needed = "PersistentVolume"
+    else:
+        needed = "StorageClass" if claim.class_name else "PersistentVolumeClaim"
+    return None if needed in snapshot.known else needed
+
+
+def _problem(claim: Claim | None, snapshot: Snapshot) -> Problem | None:
+    if claim is None:
+        return Problem.MISSING
+    if claim.metadata.deletion_timestamp:
+        return Problem.DELETING
+    if claim.bound:
+        return None if volume_of(claim, snapshot) else Problem.VOLUME_LOST
+    storage_class = snapshot.get(StorageClass, claim.class_name)
+    if claim.class_name and not storage_class:
+        return Problem.CLASS_MISSING
+    waits = storage_class and storage_class.waits_for_pod and not claim.spec.volume_name
+    return None if waits else Problem.UNBOUND
+
+
+def _waiting(pod: Pod, snapshot: Snapshot) -> list[tuple[Claim, StorageClass]]:
+    """The claims that get a volume once the pod has a node, smallest first."""
+    waiting = [
+        (claim, storage_class)
+        for claim in claims_of(pod, snapshot)
+        if not claim.bound and not _problem(claim, snapshot)
+        if (storage_class := snapshot.get(StorageClass, claim.class_name))
+    ]
+    return sorted(waiting, key=lambda pair: pair[0].spec.resources.requests.get("storage", 0))
+
+
+def _reach(claim: Claim, storage_class: StorageClass, scene: Scene) -> Mask:
+    chosen, _ = scene.claimed.get(claim.key, (claim.metadata.annotations.selected_node, ""))
+    if chosen:
+        return scene.nodes.bit(chosen)
+    existing = union(_offers(claim, scene).values())
+    return existing | _provisionable(storage_class, scene.nodes)
+
+
+def _provisionable(storage_class: StorageClass, nodes: NodeTable) -> Mask:
+    if not storage_class.provisions:
+        return 0
+    if not storage_class.allowed_topologies:
+        return nodes.all
+    return union(
+        nodes.meeting_all(Requirement(each.key, "In", each.values) for each in requirements)
+        for topology in storage_class.allowed_topologies
+        if (requirements := topology.match_label_expressions)
+    )
+
+
+def _assign(pod: Pod, node: Node, scene: Scene) -> dict[Claim, str]:
+    assigned: dict[Claim, str] = {}
+    bit = scene.nodes.bit(node.name)
+    for claim, _ in _waiting(pod, scene.snapshot):
+        reachable = (name for name, reach in _offers(claim, scene).items() if reach & bit)
+        if volume := next((name for name in reachable if name not in assigned.values()), None):
+            assigned[claim] = volume
+    return assigned
+
+
+def _offers(claim: Claim, scene: Scene) -> dict[str, Mask]:
+    """The free volumes that would do, smallest first, with the nodes that reach each."""
+    taken = {volume for key, (_, volume) in scene.claimed.items() if key != claim.key}
+    offers = _suitable(scene.snapshot, claim, scene.nodes)
+    return {name: reach for name, reach in offers.items() if name not in taken}
+
+
+@per_snapshot
+def _suitable(snapshot: Snapshot, claim: Claim, nodes: NodeTable) -> dict[str, Mask]:
+    suitable = [volume for volume in snapshot.all(PersistentVolume) if _suits(volume, claim)]
+    reserved = [volume for volume in suitable if volume.spec.claim_ref]
+    by_size = sorted(reserved or suitable, key=lambda each: each.spec.capacity.get("storage", 0))
+    return {volume.name: nodes.matching(volume.spec.node_affinity.required) for volume in by_size}
+
+
+def _suits(volume: PersistentVolume, claim: Claim) -> bool:
+    offered, wanted = volume.spec, claim.spec
+    if (
+        offered.storage_class_name != claim.class_name
+        or volume.metadata.deletion_timestamp
+        or offered.capacity.get("storage", 0) < wanted.resources.requests.get("storage", 0)
+        or offered.volume_mode != wanted.volume_mode
+    ):
+        return False
+    if holder := offered.claim_ref:
+        return (holder.namespace, holder.name) == claim.key and holder.uid in {
+            "",
+            claim.metadata.uid,
+        }
+    return (
+        volume.status.phase == "Available"
+        and set(wanted.access_modes) <= set(offered.access_modes)
+        and (wanted.selector is None or wanted.selector.matches(volume.labels))
+    )
+
+
+@per_snapshot
+def _drivers(snapshot: Snapshot) -> set[str]:
+    return {driver.name for node in snapshot.all(CsiNode) for driver in node.spec.drivers or ()}

@@ -2,8 +2,10 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-def near_misses(word: str, candidates: Iterable[str], most: int = 3) -> list[str]:
+def near_misses(
+    word: str, candidates: Iterable[str], most: int = 3, cutoff: float = 0.65
+) -> list[str]:
     """The candidates that the word could be a slip for, the likeliest first."""
     by_lower_case = {each.lower(): each for each in sorted(candidates) if each != word}
-    matches = get_close_matches(word.lower(), by_lower_case, most, cutoff=0.65)
+    matches = get_close_matches(word.lower(), by_lower_case, most, cutoff)
     return [by_lower_case[match] for match in matches]

@@ -1,9 +1,9 @@
 """Sentences as typed spans, which each renderer highlights, escapes or hides for its reader."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum
-from typing import NamedTuple
 
 from bot.model.quantities import rounded_quantity
 
@@ -18,7 +18,8 @@ class Role(StrEnum):
     NAME = "name"  # any other literal: a label, a claim, an image, a command
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Span:
     """Any span may hold text from a cluster, a TEXT span too."""
 
     role: Role
@@ -68,7 +69,7 @@ def sentence(text: Text) -> Text:
     """With a capital, unless it starts with a name, and a full stop."""
     first, *rest = text
     if first.role is Role.TEXT:
-        first = first._replace(text=first.text[:1].upper() + first.text[1:])
+        first = replace(first, text=first.text[:1].upper() + first.text[1:])
     return (first, *rest, Span(Role.TEXT, "."))
 
 

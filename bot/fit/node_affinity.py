@@ -22,13 +22,12 @@ class NotSelected(Blocker):
     kind = ReasonClass.NODE_AFFINITY_SELECTOR
     aims = True
 
+    def closest(self, node: Node) -> tuple[Requirement, ...]:
+        """The alternative that the node comes closest to meeting."""
+        return min(alternatives(self.spec), key=lambda each: len(_unmet(each, node)), default=())
+
     def unmet(self, node: Node) -> list[Requirement]:
-        """What the node lacks for the alternative that it comes closest to."""
-        lacks = (
-            [each for each in alternative if not each.accepts(_value(node, each.key))]
-            for alternative in alternatives(self.spec)
-        )
-        return min(lacks, key=len, default=[])
+        return _unmet(self.closest(node), node)
 
     def evidence(self, node: Node) -> Iterator[Evidence]:
         yield {
@@ -57,6 +56,10 @@ def selected(spec: PodSpec, nodes: NodeTable) -> Mask:
 
 def check(pod: Pod, scene: Scene) -> Findings:
     yield NotSelected(scene.nodes.all & ~selected(pod.spec, scene.nodes), pod.spec)
+
+
+def _unmet(rules: tuple[Requirement, ...], node: Node) -> list[Requirement]:
+    return [rule for rule in rules if not rule.accepts(_value(node, rule.key))]
 
 
 def _value(node: Node, key: str) -> str | None:

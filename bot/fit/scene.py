@@ -1,16 +1,13 @@
 """A snapshot with pods and nodes changed on top, which is how a fix is tried without a copy."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from itertools import accumulate
-from operator import or_
 from typing import TYPE_CHECKING
 
 from bot.model import Snapshot
 from bot.model.base import Key
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable
+from bot.model.nodetable import Mask, NodeTable, Ranking
 from bot.model.pods import Pod
 from bot.model.selectors import LabelSelector
 from bot.model.snapshot import per_snapshot
@@ -57,13 +54,18 @@ class Scene:
         return _free(self.snapshot, node, resource) - (extra[resource] if extra else 0)
 
     def lacking(self, resource: str, amount: int) -> Mask:
-        amounts, masks = _by_room(self.snapshot, resource)
-        short = masks[bisect_left(amounts, amount)]
+        short = _by_room(self.snapshot, resource).below(amount)
         for name in self._extra:
             if node := self.nodes.get(name):
                 bit = self.nodes.bit(name)
                 short = short | bit if self.free(node, resource) < amount else short & ~bit
         return short
+
+    def roomiest(self, among: Mask, resource: str) -> Node:
+        changed = among & self.nodes.named(self._extra)
+        best = _by_room(self.snapshot, resource).top(among & ~changed)
+        candidates = self.nodes.members(changed | best & -best)
+        return max(candidates, key=lambda node: self.free(node, resource))
 
     def pods(self, of_snapshot: Iterable[Pod], wanted: Callable[[Pod], bool]) -> list[Pod]:
         """Brings up to date a list of the snapshot's wanted pods."""
@@ -92,14 +94,8 @@ def _free(snapshot: Snapshot, node: Node, resource: str) -> int:
 
 
 @per_snapshot
-def _by_room(snapshot: Snapshot, resource: str) -> tuple[list[int], list[Mask]]:
-    """The distinct free amounts, ascending, and for each the nodes that have less."""
-    having: dict[int, Mask] = {}
-    for index, node in enumerate(snapshot.nodes.nodes):
-        free = _free(snapshot, node, resource)
-        having[free] = having.get(free, 0) | 1 << index
-    amounts = sorted(having)
-    return amounts, list(accumulate((having[amount] for amount in amounts), or_, initial=0))
+def _by_room(snapshot: Snapshot, resource: str) -> Ranking:
+    return Ranking(_free(snapshot, node, resource) for node in snapshot.nodes.nodes)
 
 
 @per_snapshot

@@ -1,7 +1,9 @@
 """Sets of nodes as bit masks, so that a rule is checked on 5,000 nodes in a few operations."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
+from itertools import accumulate
 from operator import or_
 
 from bot.model.nodes import Node, Taint
@@ -14,6 +16,25 @@ def union(masks: Iterable[Mask]) -> Mask:
     return reduce(or_, masks, 0)
 
 
+class Ranking:
+    """Nodes by some amount that each has, such as free memory."""
+
+    def __init__(self, amounts: Iterable[int]) -> None:
+        having: dict[int, Mask] = {}
+        for index, amount in enumerate(amounts):
+            having[amount] = having.get(amount, 0) | 1 << index
+        self._amounts = sorted(having)
+        self._below = list(accumulate(map(having.__getitem__, self._amounts), or_, initial=0))
+
+    def below(self, amount: int) -> Mask:
+        return self._below[bisect_left(self._amounts, amount)]
+
+    def top(self, among: Mask) -> Mask:
+        """Those of the nodes that have the most."""
+        covering = bisect_left(self._below, True, key=lambda below: not among & ~below)
+        return among & ~self._below[covering - 1]
+
+
 class NodeTable:
     """The nodes in a fixed order: the nth bit of a mask stands for the nth node."""
 
@@ -23,9 +44,16 @@ class NodeTable:
         self.index = {node.name: index for index, node in enumerate(self.nodes)}
         self._domains: dict[str, dict[str, Mask]] = {}
         self._labelled: dict[str, Mask] = {}
+        self._sizes: dict[str, Ranking] = {}
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    def changed(self, nodes: Sequence[Node]) -> "NodeTable":
+        """With these nodes in place of their namesakes, or at the end."""
+        if not nodes:
+            return self
+        return NodeTable({node.name: node for node in (*self.nodes, *nodes)}.values())
 
     def get(self, name: str) -> Node | None:
         index = self.index.get(name)
@@ -47,6 +75,19 @@ class NodeTable:
 
     def first(self, mask: Mask) -> Node:
         return self.nodes[(mask & -mask).bit_length() - 1]
+
+    def by_size(self, resource: str) -> Ranking:
+        if resource not in self._sizes:
+            self._sizes[resource] = Ranking(
+                node.allocatable.get(resource, 0) for node in self.nodes
+            )
+        return self._sizes[resource]
+
+    def largest(self, among: Mask, resource: str) -> Node:
+        return self.first(self.by_size(resource).top(among))
+
+    def offering(self, resource: str) -> Mask:
+        return self.all & ~self.by_size(resource).below(1)
 
     def domains(self, label: str) -> Mapping[str, Mask]:
         """The nodes with each value of a label."""

@@ -1,8 +1,10 @@
 """What a pod asks of a node. Replicas share one PodSpec."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import field
+from msgspec.structs import replace
 
 from bot.model.base import Labels, Part
 from bot.model.nodes import Taint
@@ -152,6 +154,13 @@ class PodSpec(Part, frozen=True, cache_hash=True):
     @property
     def all_containers(self) -> tuple[Container, ...]:
         return self.init_containers + self.containers
+
+    def with_containers(self, change: Callable[[Container], Container]) -> "PodSpec":
+        return replace(
+            self,
+            containers=tuple(map(change, self.containers)),
+            init_containers=tuple(map(change, self.init_containers)),
+        )
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

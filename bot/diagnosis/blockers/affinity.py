@@ -1,0 +1,214 @@
+"""Rules to run near other pods, or away from them."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from msgspec.structs import replace
+
+from bot.diagnosis.blockers.reading import Reading
+from bot.diagnosis.fixes.change import Change, Rank, Remedy
+from bot.diagnosis.issue import Cause, Fix, FixKind, Owner
+from bot.diagnosis.phrases import advice, label, namespace_name, pod_names, requirements
+from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.text import Text, listed, name, node, say
+from bot.fit.inter_pod_affinity import KeepsAway, NoCompanion, namespaces_of, selector_of
+from bot.model.nodes import HOSTNAME
+from bot.model.pods import Pod
+from bot.model.podspec import PodAffinity, PodSpec, Preference
+from bot.model.selectors import LabelSelector
+
+
+def place_name(topology_key: str) -> Text:
+    return say("node") if topology_key == HOSTNAME else (name(topology_key),)
+
+
+class WaitsForCompanion(Reading[NoCompanion]):
+    cause = Cause.POD_AFFINITY
+
+    @cached_property
+    def selector(self) -> LabelSelector | None:
+        return selector_of(self.blocker.term, self.pod)
+
+    @cached_property
+    def namespaces(self) -> frozenset[str]:
+        return namespaces_of(self.snapshot, self.blocker.term, self.pod.namespace)
+
+    @cached_property
+    def abroad(self) -> list[Pod]:
+        """Pods that would do, were they not in another namespace."""
+        if self.selector is None or self.blocker.companions:
+            return []
+        return self.survey.scene.matching(self.snapshot.namespaces - self.namespaces, self.selector)
+
+    @property
+    def wanted(self) -> Text:
+        terms = self.pod.spec.affinity.pod_affinity.required
+        selectors = filter(None, (selector_of(term, self.pod) for term in terms))
+        rules = [rule for selector in selectors for rule in selector.requirements]
+        return say("a pod {}", requirements(rules)) if rules else say("another pod")
+
+    @property
+    def lacks_key(self) -> bool:
+        return not self.group.mask & self.survey.nodes.labelled(self.blocker.term.topology_key)
+
+    @property
+    def distance(self) -> float:
+        # The nodes beside a companion are the ones that were meant.
+        return 4 if self.blocker.companions else 1
+
+    def predicate(self) -> Text:
+        key = self.blocker.term.topology_key
+        if self.lacks_key:
+            lack = self.group.agree("lacks", "lack")
+            return say("{} the label {}, which its pod affinity is keyed on", lack, name(key))
+        are = self.group.agree("is", "are")
+        return say("{} not near {}, as its pod affinity requires", are, self.wanted)
+
+    def headline(self) -> Text:
+        if self.lacks_key or self.blocker.companions:
+            return super().headline()
+        return say(
+            "The pod must share a {} with {} (pod affinity), and none is running in {}. It waits "
+            "for one to arrive.",
+            place_name(self.blocker.term.topology_key),
+            self.wanted,
+            listed([*map(namespace_name, sorted(self.namespaces))], last="or")
+            or "the namespaces that it selects",
+        )
+
+    def notes(self) -> Iterator[Text]:
+        if self.blocker.companions or self.selector is None:
+            return
+        selector = self.selector
+        waiting = [
+            pod
+            for pod in self.snapshot.unscheduled_pods()
+            if pod.namespace in self.namespaces and selector.matches(pod.labels)
+            if pod not in self.case.unscheduled
+        ]
+        if waiting:
+            yield say(
+                "{} would do, but is Pending too.", pod_names(waiting[:1], self.pod.namespace)
+            )
+        elif self.abroad:
+            example = pod_names(self.abroad[:1], self.pod.namespace)
+            yield say("{} matches, but is not in a namespace that the rule looks in.", example)
+        else:
+            for key, value in selector.match_labels.items():
+                seen = {
+                    pod.labels.get(key, "") for pod in self.snapshot.pods_in(self.pod.namespace)
+                }
+                for meant in near_misses(value, seen - {""}, 1, cutoff=0.75):
+                    yield say("Did you mean {}?", label(key, meant))
+
+    def remedies(self) -> Iterator[Remedy]:
+        key = self.blocker.term.topology_key
+        if self.abroad:
+            there = self.abroad[0].namespace
+            change = Change(
+                say("let its pod affinity look in the namespace {}", namespace_name(there)),
+                say("It is right only if that namespace's pod is the one that was meant."),
+                edit=partial(_looking_in, there, self.pod.namespace),
+            )
+            yield Remedy.single(FixKind.CORRECT_SELECTOR, Rank.TYPO, there, change)
+        change = Change(
+            say("make its pod affinity a preference"),
+            say("The pod may then run far from the one that it wants to be near."),
+            edit=partial(_preferring, "pod_affinity", key),
+        )
+        yield Remedy.single(FixKind.RELAX_RULE, Rank.LOOSEN, f"affinity {key}", change)
+
+    def advice(self) -> Iterator[Fix]:
+        if not self.blocker.companions and not self.lacks_key:
+            yield advice(say("Start {}.", self.wanted), Owner.TEAM)
+
+
+class KeepsItsDistance(Reading[KeepsAway]):
+    cause = Cause.POD_AFFINITY
+    yields_to_new_node = True
+
+    @cached_property
+    def others(self) -> list[Pod]:
+        domains = (each.labels[self.blocker.topology_key] for each in self.group.members)
+        return [pod for domain in dict.fromkeys(domains) for pod in self.blocker.others[domain]]
+
+    @property
+    def neighbours(self) -> Text:
+        """As in "already runs `web-1`"."""
+        names, key = pod_names(self.others, self.pod.namespace), self.blocker.topology_key
+        if key == HOSTNAME:
+            return say("already {} {}", self.group.agree("runs", "run"), names)
+        return say("{} a {} with {}", self.group.agree("shares", "share"), name(key), names)
+
+    @property
+    def are_siblings(self) -> bool:
+        siblings = {pod.key for pod in self.case.pods}
+        return all(other.key in siblings for other in self.others)
+
+    def predicate(self) -> Text:
+        return say("{}, which this pod's anti-affinity keeps it away from", self.neighbours)
+
+    def headline(self) -> Text:
+        if not self.are_siblings:
+            return super().headline()
+        return say(
+            "Each replica needs a {} of its own (anti-affinity), and {} {}.",
+            place_name(self.blocker.topology_key),
+            self.group.subject,
+            self.neighbours,
+        )
+
+    def notes(self) -> Iterator[Text]:
+        if not self.are_siblings:
+            blocking = self.blocker.others[self.group.first.labels[self.blocker.topology_key]]
+            yield say(
+                "It waits for {} to leave {}, or for another {}.",
+                pod_names(blocking, self.pod.namespace),
+                listed([node(each) for each in dict.fromkeys(pod.node_name for pod in blocking)]),
+                place_name(self.blocker.topology_key),
+            )
+
+    def remedies(self) -> Iterator[Remedy]:
+        key = self.blocker.topology_key
+        change = Change(
+            say("make its anti-affinity a preference"),
+            say("The pods may then share a {}, and fail together.", place_name(key)),
+            edit=partial(_preferring, "pod_anti_affinity", key),
+        )
+        yield Remedy.single(FixKind.RELAX_RULE, Rank.LOOSEN, f"anti-affinity {key}", change)
+
+
+class KeptAtADistance(KeepsItsDistance):
+    def predicate(self) -> Text:
+        return say("{}, whose own anti-affinity keeps this pod away", self.neighbours)
+
+    def remedies(self) -> Iterator[Remedy]:
+        # The rule of a replica goes with it in a rollout. Anyone else's is not ours to change.
+        return super().remedies() if self.are_siblings else iter(())
+
+    def advice(self) -> Iterator[Fix]:
+        if not self.are_siblings:
+            holder = pod_names(self.others[:1], self.pod.namespace)
+            yield advice(
+                say("Ask the owner of {} to move it or loosen its rule.", holder), Owner.TEAM
+            )
+
+
+def _preferring(side: str, topology_key: str, spec: PodSpec) -> PodSpec:
+    rules: PodAffinity = getattr(spec.affinity, side)
+    loosened = [term for term in rules.required if term.topology_key == topology_key]
+    relaxed = PodAffinity(
+        required=tuple(term for term in rules.required if term not in loosened),
+        preferred=(*rules.preferred, *(Preference(100, term) for term in loosened)),
+    )
+    return replace(spec, affinity=replace(spec.affinity, **{side: relaxed}))
+
+
+def _looking_in(namespace: str, own: str, spec: PodSpec) -> PodSpec:
+    rules = spec.affinity.pod_affinity
+    terms = tuple(
+        replace(term, namespaces=(*(term.namespaces or (own,)), namespace))
+        for term in rules.required
+    )
+    affinity = replace(spec.affinity, pod_affinity=replace(rules, required=terms))
+    return replace(spec, affinity=affinity)

@@ -1,0 +1,122 @@
+"""Topology spread constraints."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from bot.diagnosis.blockers.reading import Reading
+from bot.diagnosis.fixes.change import Change, Rank, Remedy
+from bot.diagnosis.issue import Cause, Fix, FixKind, Owner
+from bot.diagnosis.phrases import advice, label
+from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.text import Text, counted, listed, name, say
+from bot.fit.pod_topology_spread import NoSpreadLabel, Skewed
+from bot.model.podspec import PodSpec
+
+
+class LacksSpreadLabel(Reading[NoSpreadLabel]):
+    cause = Cause.SPREAD
+
+    @property
+    def distance(self) -> float:
+        return 3
+
+    @property
+    def meant_keys(self) -> list[str]:
+        key, nodes = self.blocker.constraint.topology_key, self.survey.nodes
+        return [] if nodes.labelled(key) else near_misses(key, nodes.label_keys, 1, cutoff=0.88)
+
+    def predicate(self) -> Text:
+        return say(
+            "{} the label {}, by which the pod must be spread",
+            self.group.agree("lacks", "lack"),
+            name(self.blocker.constraint.topology_key),
+        )
+
+    def notes(self) -> Iterator[Text]:
+        return (say("Did you mean {}?", name(key)) for key in self.meant_keys)
+
+    def remedies(self) -> Iterator[Remedy]:
+        key = self.blocker.constraint.topology_key
+        in_use = {each.topology_key for each in self.pod.spec.topology_spread_constraints}
+        for meant in set(self.meant_keys) - in_use:
+            change = Change(
+                say("spread by {}", name(meant)),
+                say("It is right only if that is the label that was meant."),
+                edit=partial(_rekeyed, key, meant),
+            )
+            yield Remedy.single(FixKind.CORRECT_SELECTOR, Rank.TYPO, meant, change)
+        yield _loosening(key)
+
+    def advice(self) -> Iterator[Fix]:
+        key = name(self.blocker.constraint.topology_key)
+        yield advice(say("Give the nodes the label {}.", key), Owner.ADMIN)
+
+
+class Uneven(Reading[Skewed]):
+    cause = Cause.SPREAD
+    yields_to_new_node = True
+
+    def predicate(self) -> Text:
+        key = self.blocker.constraint.topology_key
+        return say("would spread the pods too unevenly over {}", name(key))
+
+    def headline(self) -> Text:
+        blocker, constraint = self.blocker, self.blocker.constraint
+        key = constraint.topology_key
+        here = min(
+            (each.labels[key] for each in self.group.members), key=blocker.counts.__getitem__
+        )
+        crowded = say("{} has {}", label(key, here), counted(blocker.counts[here], "pod"))
+        if len(blocker.domains) < (constraint.min_domains or 1):
+            return say(
+                "The pods must spread over at least {} values of {}, and the nodes have {}. Until "
+                "there are more, each may hold {}, and {}.",
+                constraint.min_domains or 1,
+                name(key),
+                len(blocker.domains),
+                constraint.max_skew,
+                crowded,
+            )
+        emptiest = [
+            each for each in blocker.domains if blocker.counts.get(each, 0) == blocker.fewest
+        ]
+        return say(
+            "The pods must spread evenly, differing by at most {}: {}, so the next must go to {}, "
+            "with {}, where no node can take it.",
+            constraint.max_skew,
+            crowded,
+            listed([label(key, each) for each in emptiest], most=2, last="or"),
+            blocker.fewest or "none",
+        )
+
+    def remedies(self) -> Iterator[Remedy]:
+        yield _loosening(self.blocker.constraint.topology_key)
+
+
+def _loosening(key: str) -> Remedy:
+    change = Change(
+        say("make the spread over {} a preference", name(key)),
+        say("The pods may then bunch up, and one outage can take more of them."),
+        edit=partial(_softened, key),
+    )
+    return Remedy.single(FixKind.RELAX_RULE, Rank.LOOSEN, f"spread {key}", change)
+
+
+def _softened(key: str, spec: PodSpec) -> PodSpec:
+    # A pod may have only one preference for each key.
+    by_identity = {}
+    for each in spec.topology_spread_constraints:
+        if each.topology_key == key:
+            each = replace(each, when_unsatisfiable="ScheduleAnyway", min_domains=None)
+        by_identity[each.topology_key, each.when_unsatisfiable] = each
+    return replace(spec, topology_spread_constraints=tuple(by_identity.values()))
+
+
+def _rekeyed(old: str, new: str, spec: PodSpec) -> PodSpec:
+    constraints = (
+        replace(each, topology_key=new) if each.topology_key == old else each
+        for each in spec.topology_spread_constraints
+    )
+    return replace(spec, topology_spread_constraints=tuple(constraints))

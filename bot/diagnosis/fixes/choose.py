@@ -1,0 +1,86 @@
+"""The fixes for pods that fit nowhere: proven ones first, then advice."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from bot.diagnosis.blockers import Readings
+from bot.diagnosis.blockers.group import Survey
+from bot.diagnosis.blockers.taints import Reserved
+from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.admission import made_from
+from bot.diagnosis.fixes.change import Change
+from bot.diagnosis.fixes.commands import Commands, side_effects, spec_change
+from bot.diagnosis.fixes.patch import REPLACE_LIST
+from bot.diagnosis.fixes.search import remedies_for, working_changes
+from bot.diagnosis.fixes.source import has_operator, source_note
+from bot.diagnosis.issue import Fix, Owner
+from bot.diagnosis.text import joined, listed, say
+from bot.fit.placement import MOST_ONE_BY_ONE, is_independent
+
+MOST_FIXES = 3
+
+
+def fixes_for(survey: Survey, lead: Readings, trusted: bool, more: Sequence[Fix]) -> Iterator[Fix]:
+    """`trusted` is false when the scheduler may know something that the model does not."""
+    # The admins' own advice stands where the toleration would have.
+    spoken_for = [each for each in lead if isinstance(each, Reserved) and each.admins_word]
+    first = [fix for each in spoken_for for fix in each.advice()]
+    last = [*more, *(fix for each in lead if each not in spoken_for for fix in each.advice())]
+    room = MOST_FIXES - len(first) - bool(last)
+    return islice(chain(first, islice(_tried(survey, trusted), max(room, 0)), last), MOST_FIXES)
+
+
+def _tried(survey: Survey, trusted: bool) -> Iterator[Fix]:
+    case = survey.case
+    wanted = max(len(case.pods), case.controller.desired if case.controller else 0)
+    too_many = wanted > MOST_ONE_BY_ONE and not is_independent(survey.pod.spec)
+    any_found = False
+    if not (survey.fit.unchecked or too_many):
+        for changes in working_changes(survey):
+            any_found = True
+            proven = trusted and _commands_suffice(case, changes)
+            yield _fix(case, changes, "Fits if you" if proven else "May fit if you", proven)
+    if not any_found:
+        allowed = (
+            each for each in remedies_for(survey) if each.kind not in case.policy.disabled_fixes
+        )
+        if remedy := min(allowed, key=lambda each: each.rank, default=None):
+            yield _fix(case, [remedy.step(0)], "It may not be enough, but you could", proven=False)
+
+
+def _commands_suffice(case: Case, changes: Sequence[Change]) -> bool:
+    if all(change.needs_admin for change in changes) or case.is_ownerless:
+        return True
+    controller = case.controller
+    if has_operator(case) or not controller or not controller.template:
+        return False
+    if any(change.replicas is not None for change in changes):
+        return True
+    rolling = controller.spec.update_strategy.rolling_update
+    held_back = controller.spec.paused or bool(rolling and rolling.partition)
+    return not held_back and made_from(case.unscheduled[-1].spec, controller.template.spec)
+
+
+def _fix(case: Case, changes: Sequence[Change], opening: str, proven: bool) -> Fix:
+    commands = Commands(case, changes)
+    patch = spec_change(case, changes)
+    note = source_note(case) if patch else ()
+    risks = dict.fromkeys([*(change.risk for change in changes), side_effects(case, changes)])
+    # Half a recipe would mislead, and no command of ours can add a node.
+    lines = [*commands.for_nodes(), *(() if has_operator(case) else commands.for_workload())]
+    return Fix(
+        summary=say("{} {}.", opening, listed([each.phrase for each in changes], len(changes))),
+        owner=Owner.ADMIN if any(change.needs_admin for change in changes) else Owner.TEAM,
+        proven=proven,
+        commands=() if any(change.new_nodes for change in changes) else tuple(lines),
+        risk=joined(risks),
+        source_note=note,
+        source_change={"spec": _without_directives(patch)} if note else None,
+    )
+
+
+def _without_directives(patch: Any) -> Any:
+    if isinstance(patch, dict):
+        return {key: _without_directives(value) for key, value in patch.items()}
+    return [each for each in patch if each != REPLACE_LIST] if isinstance(patch, list) else patch

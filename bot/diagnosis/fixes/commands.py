@@ -1,0 +1,139 @@
+"""The kubectl lines that bring changes about on each kind of workload."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.change import Change
+from bot.diagnosis.fixes.patch import Patch, nested, patch_between
+from bot.diagnosis.fixes.rollouts import rolls_by_itself
+from bot.diagnosis.fixes.trial import combined_edit
+from bot.diagnosis.issue import Workload
+from bot.diagnosis.owners import controller_of
+from bot.diagnosis.phrases import command
+from bot.diagnosis.text import Text, joined, say
+from bot.model.podspec import PodSpec
+
+# A Job gets these from the API server, which refuses a new Job that brings them along.
+_JOB_LABELS = [
+    prefix + label
+    for prefix in ("", "batch.kubernetes.io/")
+    for label in ("controller-uid", "job-name")
+]
+_TEMPLATE = ("template", "spec")
+
+
+def template_of(case: Case) -> PodSpec:
+    template = case.controller and case.controller.template
+    return (template or case.unscheduled[-1]).spec
+
+
+def spec_change(case: Case, changes: Sequence[Change]) -> Patch:
+    """What changes in the spec of the object that makes the pods."""
+    patch: Patch = {}
+    if edit := combined_edit(changes):
+        template = template_of(case)
+        path = {"Pod": (), "CronJob": ("jobTemplate", "spec", *_TEMPLATE)}
+        patch |= nested(
+            patch_between(template, edit(template)), *path.get(case.maker.kind, _TEMPLATE)
+        )
+    for change in changes:
+        if change.replicas is not None:
+            patch["replicas"] = change.replicas
+        if change.max_unavailable is not None:
+            patch["strategy"] = {"rollingUpdate": {"maxUnavailable": change.max_unavailable}}
+    return patch
+
+
+def side_effects(case: Case, changes: Sequence[Change]) -> Text:
+    if not any(change.edit for change in changes):
+        return ()
+    if case.maker.kind in {"Job", "CronJob"}:
+        return say("A Job cannot be edited, so it is deleted and made anew, and starts over.")
+    if case.is_ownerless and spec_change(case, changes).keys() != {"tolerations"}:
+        return say("A pod cannot be edited, so it is deleted and made anew.")
+    return say("Its running pods are replaced.") if case.placed and case.controller else ()
+
+
+class Commands:
+    def __init__(self, case: Case, changes: Sequence[Change]) -> None:
+        self._case = case
+        self._changes = changes
+        self._edit = combined_edit(changes)
+
+    def for_nodes(self) -> Iterator[Text]:
+        if names := [name for change in self._changes for name in change.uncordon]:
+            yield command(self._case.snapshot, "kubectl", "uncordon", *names)
+
+    def for_workload(self) -> Iterator[Text]:
+        case, patch = self._case, spec_change(self._case, self._changes)
+        kind, name = case.maker.kind.lower(), case.maker.name
+        if not patch:
+            return
+        if patch.keys() == {"replicas"}:
+            yield self._kubectl("scale", kind, name, f"--replicas={patch['replicas']}")
+        elif case.is_ownerless:
+            yield from self._bare_pods()
+        elif kind in {"job", "cronjob"}:
+            if kind == "cronjob":
+                yield self._patch(kind, name, patch)
+            yield from self._jobs()
+        else:
+            yield from self._controller(patch)
+
+    def _controller(self, patch: Patch) -> Iterator[Text]:
+        case = self._case
+        controller, kind = case.controller, case.maker.kind
+        rolls = controller is None or rolls_by_itself(controller)
+        unset = controller and not controller.spec.update_strategy.rolling_update
+        if kind == "StatefulSet" and rolls and unset:
+            # Left unset, the controller remakes a deleted pod from the old template.
+            patch = patch | {"updateStrategy": {"rollingUpdate": {"partition": 0}}}
+        yield self._patch(kind.lower(), case.maker.name, patch)
+        if kind != "Deployment" and not (kind == "DaemonSet" and rolls):
+            yield self._delete_stuck_pods()
+
+    def _jobs(self) -> Iterator[Text]:
+        case = self._case
+        by_job = {pod.owner.name: pod for pod in case.unscheduled if pod.owner}
+        for name, pod in by_job.items():
+            job = controller_of(case.snapshot, case.namespace, Workload("Job", name))
+            template = (job and job.template) or pod
+            patch = nested(self._patch_for(template.spec), *_TEMPLATE)
+            if not (job and job.spec.manual_selector):
+                patch["selector"] = None
+                patch["template"]["metadata"] = {"labels": dict.fromkeys(_JOB_LABELS)}
+            yield self._remake("job", name, patch)
+        yield self._delete_stuck_pods()
+
+    def _bare_pods(self) -> Iterator[Text]:
+        for pod in self._case.unscheduled:
+            patch = self._patch_for(pod.spec)
+            # Tolerations are the one thing here that may be added to a pod in place.
+            in_place = patch.keys() == {"tolerations"}
+            yield (self._patch if in_place else self._remake)("pod", pod.name, patch)
+
+    def _patch_for(self, spec: PodSpec) -> Patch:
+        return patch_between(spec, self._edit(spec)) if self._edit else {}
+
+    def _patch(self, kind: str, name: str, patch: Patch) -> Text:
+        return self._kubectl("patch", kind, name, "-p", _json(patch))
+
+    def _remake(self, kind: str, name: str, patch: Patch) -> Text:
+        steps = (
+            ("get", kind, name, "-o", "json"),
+            ("patch", "--local", "-f", "-", "-o", "json", "-p", _json(patch)),
+            ("replace", "--force", "-f", "-"),
+        )
+        return joined((self._kubectl(*step) for step in steps), " | ")
+
+    def _delete_stuck_pods(self) -> Text:
+        names = [pod.name for pod in self._case.unscheduled]
+        return self._kubectl("delete", "pod", *names, "--ignore-not-found", "--wait=false")
+
+    def _kubectl(self, *words: str) -> Text:
+        return command(self._case.snapshot, "kubectl", "-n", self._case.namespace, *words)
+
+
+def _json(spec_patch: Patch) -> str:
+    return json.dumps({"spec": spec_patch}, separators=(",", ":"))

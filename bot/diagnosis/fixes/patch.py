@@ -1,0 +1,104 @@
+"""The strategic merge patch that turns one pod spec into another."""
+
+from typing import Any
+
+import msgspec
+
+from bot.model.base import Labels
+from bot.model.podspec import Container, PodSpec, Requirements
+from bot.model.quantities import exact_quantity
+
+Patch = dict[str, Any]
+
+# Without this, a list that has a merge key is merged with the old one.
+REPLACE_LIST = {"$patch": "replace"}
+
+
+def patch_between(old: PodSpec, new: PodSpec) -> Patch:
+    patch: Patch = {
+        "nodeSelector": _difference(old.node_selector, new.node_selector),
+        "affinity": _difference(_plain(old.affinity), _plain(new.affinity)),
+        "resources": _resources(old.resources, new.resources),
+        "initContainers": _containers(old.init_containers, new.init_containers),
+        "containers": _containers(old.containers, new.containers),
+    }
+    if old.tolerations != new.tolerations:
+        patch["tolerations"] = _plain(new.tolerations)
+    if old.topology_spread_constraints != new.topology_spread_constraints:
+        constraints = _plain(new.topology_spread_constraints)
+        patch["topologySpreadConstraints"] = [*constraints, REPLACE_LIST]
+    return _filled(patch)
+
+
+def nested(patch: Patch, *path: str) -> Patch:
+    for key in reversed(path):
+        patch = {key: patch}
+    return patch
+
+
+def _containers(old: tuple[Container, ...], new: tuple[Container, ...]) -> list[Patch]:
+    return [
+        _filled(
+            {
+                "name": after.name,
+                "resources": _resources(before.resources, after.resources),
+                "ports": [
+                    {"containerPort": port.container_port, "hostPort": port.host_port or None}
+                    for port in after.ports
+                    if port not in before.ports
+                ],
+            }
+        )
+        for before, after in zip(old, new, strict=True)
+        if before != after
+    ]
+
+
+def _resources(old: Requirements, new: Requirements) -> Patch:
+    def spelled(asked: Requirements) -> Patch:
+        return {
+            side: {name: exact_quantity(name, amount) for name, amount in amounts.items()}
+            for side, amounts in (("requests", asked.requests), ("limits", asked.limits))
+        }
+
+    return _difference(spelled(old), spelled(new))
+
+
+def _difference(old: Patch, new: Patch) -> Patch:
+    """A null removes a field. A map is emptied field by field, to spare those we do not read."""
+    patch: Patch = {}
+    for key in old | new:
+        before, after = old.get(key), new.get(key)
+        if before == after:
+            continue
+        if isinstance(before, dict) and not (after is None and "nodeSelectorTerms" in before):
+            patch[key] = _difference(before, after or {})
+        else:
+            patch[key] = after
+    return patch
+
+
+def _filled(patch: Patch) -> Patch:
+    return {key: value for key, value in patch.items() if value}
+
+
+def _plain(part: object) -> Any:
+    return _pruned(msgspec.json.decode(msgspec.json.encode(part, enc_hook=_mapping)))
+
+
+def _mapping(labels: Labels) -> dict[str, str]:
+    return dict(labels)
+
+
+def _pruned(value: Any) -> Any:
+    """Without the defaults that decoding filled in. An empty selector means "all", so it stays."""
+    if isinstance(value, list):
+        return [_pruned(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    pruned = {key: each if key == "matchLabels" else _pruned(each) for key, each in value.items()}
+    return {
+        key: each
+        for key, each in pruned.items()
+        if each not in ({}, []) or key in {"labelSelector", "namespaceSelector"}
+    }

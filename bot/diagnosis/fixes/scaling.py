@@ -1,0 +1,87 @@
+"""Remedies that leave the pod as it is, and change how many pods or nodes there are."""
+
+from collections.abc import Iterator
+
+from bot.diagnosis.blockers.group import Group
+from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.change import Change, Rank, Remedy
+from bot.diagnosis.fixes.rollouts import rolling_budget
+from bot.diagnosis.issue import FixKind
+from bot.diagnosis.text import counted, name, node, say
+from bot.model.workloads import Deployment, HorizontalPodAutoscaler
+
+
+def add_nodes(group: Group) -> Iterator[Remedy]:
+    survey = group.survey
+    case = survey.case
+    existing = group.mask & case.snapshot.nodes.all
+    if case.maker.kind == "DaemonSet" or not existing:
+        return
+    for resource in sorted(survey.pod.requests, key=lambda each: each == "pods"):
+        sizes = survey.nodes.by_size(resource)
+        existing &= ~sizes.below(survey.pod.requests[resource])
+    if not existing:
+        return
+    model = survey.nodes.largest(existing, "memory")
+
+    def step(index: int) -> Change:
+        return Change(
+            say("add {} like {}", counted(index + 1, "node"), node(model.name)),
+            say("Nodes cost money, and other waiting pods may take the room first."),
+            new_nodes=(model,) * (index + 1),
+        )
+
+    most = max(len(case.unscheduled), case.controller.desired if case.controller else 0)
+    yield Remedy(FixKind.ADD_NODES, Rank.MORE_ROOM, "", step, most)
+
+
+def fewer_replicas(case: Case) -> Iterator[Remedy]:
+    controller, kept = case.controller, len(case.placed)
+    if not controller or controller.spec.replicas is None or not 0 < kept < controller.desired:
+        return
+    autoscaled = any(
+        (each.spec.scale_target_ref.kind, each.spec.scale_target_ref.name) in case.lineage
+        for each in case.snapshot.all(HorizontalPodAutoscaler, case.namespace)
+    )
+    mid_rollout = len({pod.owner for pod in case.placed + case.unscheduled}) > 1
+    # A StatefulSet gives up its highest ordinals, whether they are the stuck ones or not.
+    wrong_ones_go = controller.kind == "StatefulSet" and {pod.name for pod in case.placed} != {
+        f"{controller.name}-{ordinal}" for ordinal in range(kept)
+    }
+    if not (autoscaled or mid_rollout or wrong_ones_go):
+        change = Change(
+            say("run {} in place of {}", counted(kept, "replica"), controller.desired),
+            say("That gives up the capacity that the stuck pods were meant to add."),
+            replicas=kept,
+        )
+        yield Remedy.single(FixKind.FEWER_REPLICAS, Rank.FEWER_REPLICAS, "", change)
+
+
+def unblock_rollout(case: Case) -> Iterator[Remedy]:
+    """A rollout that may stop no old pod waits for ever on the room that they hold."""
+    deployment = case.controller
+    if not isinstance(deployment, Deployment) or deployment.spec.strategy.type == "Recreate":
+        return
+    _, allowed = rolling_budget(deployment)
+    if not case.placed or allowed >= deployment.desired:
+        return
+
+    def step(index: int) -> Change:
+        spared = allowed + 1 + index
+        risk = (
+            say("The workload is down until its new pods are ready.")
+            if spared >= deployment.desired
+            else say(
+                "Only {} of {} may be serving meanwhile.",
+                deployment.desired - spared,
+                counted(deployment.desired, "replica"),
+            )
+        )
+        phrase = say("let the rollout stop old pods first ({})", name(f"maxUnavailable: {spared}"))
+        return Change(phrase, risk, max_unavailable=spared)
+
+    yield Remedy(FixKind.UNBLOCK_ROLLOUT, Rank.UNBLOCK, "", step, deployment.desired - allowed)
+
+
+def is_mid_rollout(case: Case) -> bool:
+    return any(pod.owner != case.unscheduled[-1].owner for pod in case.placed)

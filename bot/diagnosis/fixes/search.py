@@ -1,0 +1,116 @@
+"""Searches for plans: sets of remedies that place every stuck replica.
+
+The search is best first. A plan that leaves a pod stuck is extended with a remedy for what then
+blocks that pod, which is how several blockers come to get one combined fix.
+"""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+from bot.diagnosis.blockers import Readings, nearest_first
+from bot.diagnosis.blockers.group import Group, Survey
+from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.change import Change, Rank, Remedy
+from bot.diagnosis.fixes.scaling import add_nodes, fewer_replicas, is_mid_rollout, unblock_rollout
+from bot.diagnosis.fixes.trial import left_stuck
+from bot.diagnosis.issue import FixKind
+
+Plan = tuple[Remedy, ...]
+
+_MOST_PLANS = 40
+_MOST_REMEDIES = 5
+_MOST_GROUPS = 4
+
+
+def working_changes(survey: Survey) -> Iterator[list[Change]]:
+    """Best first, each at the mildest strength that works."""
+    case = survey.case
+    queue: list[tuple[tuple[int, int, int], Plan]] = []
+    seen: set[frozenset[tuple[FixKind, str]]] = set()
+    found: list[frozenset[tuple[FixKind, str]]] = []
+    arrival = count()
+
+    def offer(plan: Plan, remedies: Iterator[Remedy]) -> None:
+        for remedy in remedies:
+            longer = (*plan, remedy)
+            identity = frozenset(each.identity for each in longer)
+            fresh = len(identity) == len(longer) and identity not in seen
+            if fresh and _is_allowed(case, remedy):
+                seen.add(identity)
+                order = max(each.rank for each in longer), len(longer), next(arrival)
+                heapq.heappush(queue, (order, longer))
+
+    offer((), remedies_for(survey))
+    offer((), fewer_replicas(case))
+    if is_mid_rollout(case):
+        offer((), unblock_rollout(case))
+    for _ in range(_MOST_PLANS):
+        if not queue:
+            return
+        _, plan = heapq.heappop(queue)
+        identity = frozenset(each.identity for each in plan)
+        if any(simpler <= identity for simpler in found):
+            continue
+        outcome = _mildest(case, plan)
+        if not isinstance(outcome, Survey):
+            found.append(identity)
+            yield outcome
+        elif len(plan) < _MOST_REMEDIES:
+            offer(plan, remedies_for(outcome))
+            if is_mid_rollout(case) or any(each.step(0).edit for each in plan):
+                offer(plan, unblock_rollout(case))
+
+
+def remedies_for(survey: Survey) -> Iterator[Remedy]:
+    """For each of the nearest groups of nodes, the ways past its first blocker."""
+    meant = nearest_first(survey.groups(survey.meant))[:_MOST_GROUPS]
+    others = nearest_first(survey.groups(survey.nodes.all & ~survey.meant))[:2]
+    for position, (group, readings) in enumerate(meant + others):
+        for remedy in _remedies_on(group, readings):
+            # While the nodes that lead are merely full, a reserved pool is a last resort.
+            if position and remedy.rank is Rank.MISSING_TOLERATION:
+                remedy = replace(remedy, rank=Rank.OTHER_POOL)
+            yield remedy
+
+
+def _remedies_on(group: Group, readings: Readings) -> Iterator[Remedy]:
+    if not readings:
+        return
+    if all(each.yields_to_new_node for each in readings):
+        yield from add_nodes(group)
+    remedies = [list(each.remedies()) for each in readings]
+    if all(own or each.yields_to_new_node for own, each in zip(remedies, readings, strict=True)):
+        # The rule that aims the pod comes first: only then is it known which nodes matter.
+        order = sorted(range(len(readings)), key=lambda index: not readings[index].blocker.aims)
+        yield from remedies[order[0]]
+
+
+def _is_allowed(case: Case, remedy: Remedy) -> bool:
+    if remedy.kind in case.policy.disabled_fixes:
+        return False
+    # What admission put into the pod cannot be taken out of its template.
+    edit, template = remedy.step(0).edit, case.controller and case.controller.template
+    return not (edit and template) or edit(template.spec) != template.spec
+
+
+def _mildest(case: Case, plan: Plan) -> list[Change] | Survey:
+    """The plan's changes, or the pod that even its strongest form leaves stuck."""
+    mildest = [remedy.step(0) for remedy in plan]
+    if (stuck := left_stuck(case, mildest)) is None:
+        return mildest
+    if all(remedy.steps == 1 for remedy in plan):
+        return stuck
+    changes = [remedy.step(remedy.steps - 1) for remedy in plan]
+    if stuck := left_stuck(case, changes):
+        return stuck
+    for position, remedy in enumerate(plan):
+
+        def works(step: int, position: int = position, remedy: Remedy = remedy) -> bool:
+            tried = [*changes[:position], remedy.step(step), *changes[position + 1 :]]
+            return left_stuck(case, tried) is None
+
+        changes[position] = remedy.step(bisect_left(range(remedy.steps - 1), True, key=works))
+    return changes

@@ -1,0 +1,35 @@
+"""Who would undo a change that is made by hand."""
+
+from bot.diagnosis.case import Case
+from bot.diagnosis.owners import CONTROLLERS
+from bot.diagnosis.text import Text, name, say
+
+_UNDONE = "so make the change in its source too, or it will be undone."
+
+
+def has_operator(case: Case) -> bool:
+    """Whether something other than Kubernetes' own controllers makes the pods or their owner."""
+    return case.workload.kind not in CONTROLLERS and not case.is_ownerless
+
+
+def source_note(case: Case) -> Text:
+    if has_operator(case):
+        kind, owner = case.workload
+        return say(
+            "The {} {} owns these pods, so the change belongs in its spec.", kind, name(owner)
+        )
+    if case.controller is None:
+        return ()
+    labels, annotations = case.controller.labels, case.controller.metadata.annotations
+    if flux := labels.get("kustomize.toolkit.fluxcd.io/name") or labels.get(
+        "helm.toolkit.fluxcd.io/name"
+    ):
+        return say("Flux manages it ({}), {}", name(flux), _UNDONE)
+    tracked = annotations.argo_tracking_id.partition(":")[0]
+    if application := tracked or labels.get("argocd.argoproj.io/instance"):
+        return say("Argo CD manages it ({}), {}", name(application), _UNDONE)
+    if annotations.helm_release:
+        return say("Helm manages it ({}), {}", name(annotations.helm_release), _UNDONE)
+    if labels.get("app.kubernetes.io/managed-by", "").lower() == "helm":
+        return say("Helm manages it, {}", _UNDONE)
+    return ()

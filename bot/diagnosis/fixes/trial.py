@@ -1,0 +1,87 @@
+"""Tries changes on a scene."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from msgspec.structs import replace
+
+from bot.diagnosis.blockers.group import Survey
+from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.change import Change
+from bot.diagnosis.fixes.rollouts import Rollout
+from bot.fit import Scene
+from bot.fit.placement import choice_matters, is_independent, place
+from bot.model.base import Labels
+from bot.model.nodes import CORDON, HOSTNAME, Node
+from bot.model.nodetable import NodeTable
+from bot.model.podspec import PodSpec
+
+# How many of the scheduler's and controllers' possible choices are tried, where they can matter.
+_ORDERS = 6
+
+
+def combined_edit(changes: Sequence[Change]) -> Callable[[PodSpec], PodSpec] | None:
+    edits = [change.edit for change in changes if change.edit]
+    return (lambda spec: reduce(lambda so_far, edit: edit(so_far), edits, spec)) if edits else None
+
+
+def left_stuck(case: Case, changes: Sequence[Change]) -> Survey | None:
+    """A pod that the changes leave without a node, or None when they place them all."""
+    if any(change.replicas is not None for change in changes):
+        return None  # offered only where it removes exactly the pods that have no node
+    edit = combined_edit(changes)
+    max_unavailable = max((change.max_unavailable or 0 for change in changes), default=0) or None
+    nodes = _changed_nodes(case.snapshot.nodes, changes)
+    for seed in range(_orders(case, edit is not None)):
+        scene = case.scene_for(case.unscheduled[0], nodes)
+        _move_in(case, changes, scene)
+        if left := Rollout(case, scene, seed, edit, max_unavailable).play():
+            return Survey(case, left[0], scene)
+    return None
+
+
+def _orders(case: Case, edited: bool) -> int:
+    spec = case.unscheduled[-1].spec
+    replaces_pods = any(edited or pod.spec != spec for pod in case.placed)
+    if len(case.pods) == 1:
+        return 1
+    if choice_matters(spec) or (replaces_pods and not is_independent(spec)):
+        return _ORDERS
+    return 2 if replaces_pods or len({pod.spec for pod in case.unscheduled}) > 1 else 1
+
+
+def _changed_nodes(nodes: NodeTable, changes: Sequence[Change]) -> NodeTable:
+    opened = [nodes.get(name) for change in changes for name in change.uncordon]
+    models = [model for change in changes for model in change.new_nodes]
+    copies = [_copy(model, f"new node {number}") for number, model in enumerate(models)]
+    return nodes.changed([_uncordoned(each) for each in opened if each] + copies)
+
+
+def _uncordoned(node: Node) -> Node:
+    taints = tuple(taint for taint in node.spec.taints if taint.key != CORDON)
+    return replace(node, spec=replace(node.spec, unschedulable=False, taints=taints))
+
+
+def _copy(model: Node, name: str) -> Node:
+    labels = Labels(model.labels | {HOSTNAME: name})
+    return replace(model, metadata=replace(model.metadata, name=name, labels=labels))
+
+
+def _move_in(case: Case, changes: Sequence[Change], scene: Scene) -> None:
+    """New room is not ours alone: DaemonSets follow a new node, and others await a cordoned one."""
+    snapshot = case.snapshot
+    models = (model for change in changes for model in change.new_nodes)
+    for model, new in zip(models, scene.nodes.nodes[len(snapshot.nodes) :], strict=True):
+        for pod in snapshot.pods_on(model.name):
+            if pod.owner and pod.owner.kind == "DaemonSet":
+                scene.add(replace(pod, name=f"{pod.name} on {new.name}", node_name=new.name))
+    if any(change.uncordon for change in changes):
+        ours = {pod.key for pod in case.unscheduled}
+        priority = case.unscheduled[0].spec.priority
+        rivals = [
+            pod
+            for pod in snapshot.unscheduled_pods()
+            if pod.key not in ours and pod.key not in scene.added
+            if pod.spec.priority >= priority and not pod.spec.scheduling_gates
+        ]
+        place(rivals, scene)

@@ -1,0 +1,88 @@
+"""Which workload a pod belongs to."""
+
+import re
+
+from bot.diagnosis.issue import Fate, Workload
+from bot.model import KINDS, Snapshot
+from bot.model.pods import Pod
+from bot.model.snapshot import per_snapshot
+from bot.model.workloads import Controller
+
+CONTROLLERS: dict[str, type[Controller]] = {
+    name: kind.document for name, kind in KINDS.items() if issubclass(kind.document, Controller)
+}
+
+_FAMILY_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "dag_id")
+_HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+_CRON_RUN = re.compile(r"(.+)-[23][0-9]{7}")  # a run is named for its minute since 1970
+
+
+def controller_of(snapshot: Snapshot, namespace: str, workload: Workload) -> Controller | None:
+    type_ = CONTROLLERS.get(workload.kind)
+    return snapshot.get(type_, workload.name, namespace) if type_ else None
+
+
+def lineage(snapshot: Snapshot, pod: Pod) -> tuple[Workload, ...]:
+    """The pod's owners, nearest first. The last one names its issue."""
+    if pod.owner is None or pod.owner.kind == "Node":
+        return (Workload("Pod", _family(pod)),)
+    owners = owners_from(snapshot, pod.namespace, Workload(pod.owner.kind, pod.owner.name))
+    if len(owners) == 1 and not controller_of(snapshot, pod.namespace, owners[0]):
+        return owners + _implied_owner(owners[0], pod)
+    return owners
+
+
+@per_snapshot
+def owners_from(snapshot: Snapshot, namespace: str, first: Workload) -> tuple[Workload, ...]:
+    chain = [first]
+    while (controller := controller_of(snapshot, namespace, chain[-1])) and (
+        owner := controller.metadata.owner
+    ):
+        if (above := Workload(owner.kind, owner.name)) in chain:
+            break
+        chain.append(above)
+    return tuple(chain)
+
+
+@per_snapshot
+def pods_by_workload(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Pod]]:
+    by_owner: dict[object, list[Pod]] = {}
+    for pod in snapshot.pods_in(namespace):
+        shared = pod.owner and pod.owner.kind != "Node"
+        by_owner.setdefault(pod.owner if shared else pod.name, []).append(pod)
+    found: dict[Workload, list[Pod]] = {}
+    for pods in by_owner.values():
+        found.setdefault(lineage(snapshot, pods[0])[-1], []).extend(pods)
+    return found
+
+
+def workloads_in(snapshot: Snapshot, namespace: str) -> set[Workload]:
+    return set(pods_by_workload(snapshot, namespace)) | {
+        owners_from(snapshot, namespace, Workload(kind, controller.name))[-1]
+        for kind, type_ in CONTROLLERS.items()
+        for controller in snapshot.all(type_, namespace)
+    }
+
+
+def fate(snapshot: Snapshot, namespace: str, workload: Workload) -> Fate:
+    pods = pods_by_workload(snapshot, namespace).get(workload, ())
+    if any(not pod.deleted and not pod.pending for pod in pods):
+        return Fate.RUNNING
+    return Fate.IDLE if workload in workloads_in(snapshot, namespace) else Fate.DELETED
+
+
+def _family(pod: Pod) -> str:
+    labelled = (pod.labels[key] for key in _FAMILY_LABELS if pod.labels.get(key))
+    return pod.generate_name.rstrip("-") or next(labelled, pod.name)
+
+
+def _implied_owner(unreadable: Workload, pod: Pod) -> tuple[Workload, ...]:
+    """Names an owner's owner by convention, so that identity does not depend on our rights."""
+    if unreadable.kind == "Job" and (run := _CRON_RUN.fullmatch(unreadable.name)):
+        return (Workload("CronJob", run[1]),)
+    if unreadable.kind == "ReplicaSet":
+        name, _, suffix = unreadable.name.rpartition("-")
+        for label, kind in _HASH_LABELS.items():
+            if pod.labels.get(label) == suffix:
+                return (Workload(kind, name),)
+    return ()

@@ -1,0 +1,74 @@
+"""Whether a node is coming."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from bot.diagnosis.case import Case, Finding
+from bot.diagnosis.issue import Hold, Owner
+from bot.diagnosis.phrases import advice, quote
+from bot.diagnosis.text import Text, joined, listed, name, node, say
+from bot.diagnosis.verdicts import describe_reason
+from bot.model import Snapshot
+from bot.model.pods import Pod
+from bot.parser import Obstacle, Refusal, ScaleUp, ScaleUpOutcome, parse_scale_up
+
+# Cluster Autoscaler itself gives up on a node after this long.
+NODE_PATIENCE = timedelta(minutes=15)
+
+_OBSTACLES = {
+    Obstacle.AT_MAXIMUM: "the node group is at its maximum size",
+    Obstacle.BACKOFF: "it is pausing after a failed attempt",
+    Obstacle.NOT_READY: "the node group is not ready to grow",
+    Obstacle.CLUSTER_LIMIT: "the cluster is at its resource limit",
+    Obstacle.POOL_LIMIT: "the pool is at its limit",
+    Obstacle.NO_INSTANCE_TYPE: "no machine type is big enough and meets the pod's requirements",
+    Obstacle.REQUIREMENTS: "the pool's labels do not match the pod's selector",
+    Obstacle.TOPOLOGY: "a new node would break the pod's spread or affinity rules",
+}
+
+
+def with_autoscaler(case: Case, pod: Pod, finding: Finding) -> Finding:
+    said = [(event, parse_scale_up(event.text)) for event in reversed(case.events(pod))]
+    event, scale_up = next((pair for pair in said if pair[1]), (None, None))
+    if event is None or scale_up is None:
+        return finding
+    text = describe_scale_up(scale_up, case.snapshot)
+    if scale_up.outcome is not ScaleUpOutcome.COMING:
+        return replace(finding, text=joined([finding.text, text]))
+    if case.now - event.last_seen > NODE_PATIENCE:
+        late = say(
+            "{} promised a node {} ago, and none has taken the pod.",
+            scale_up.autoscaler,
+            case.age(event.last_seen),
+        )
+        return replace(finding, text=joined([finding.text, late]))
+    return replace(
+        finding,
+        text=joined([finding.text, text]),
+        advice=[advice(say("Nothing to do yet: a new node takes a few minutes."), Owner.TEAM)],
+        searched=None,
+        hold=finding.hold or Hold.SCALING_UP,
+    )
+
+
+def describe_scale_up(scale_up: ScaleUp, snapshot: Snapshot) -> Text:
+    who = scale_up.autoscaler
+    if scale_up.outcome is ScaleUpOutcome.COMING:
+        if who == "Karpenter":
+            return say("{} is providing a node ({}).", who, listed([*map(node, scale_up.targets)]))
+        groups = listed([*map(name, scale_up.targets)]) or "the cluster"
+        return say("{} is adding a node to {}.", who, groups)
+    # A limit on a group that would have done tells more than the groups that never could.
+    telling = sorted(scale_up.refusals, key=lambda each: each.reason is not None)
+    reasons = list(dict.fromkeys(_why(each, snapshot) for each in telling))
+    verb = "failed to add" if scale_up.outcome is ScaleUpOutcome.FAILED else "will not add"
+    why = joined(reasons[:2], "; ") or "the pod would not fit on one"
+    return say("{} {} a node: {}.", who, verb, why)
+
+
+def _why(refusal: Refusal, snapshot: Snapshot) -> Text:
+    pool = say(" ({})", name(refusal.pool)) if refusal.pool else ()
+    if refusal.reason:
+        return say("on a new one{}, {}", pool, describe_reason(refusal.reason))
+    words = _OBSTACLES.get(refusal.obstacle) or quote(refusal.raw.rstrip("."), snapshot, 200)
+    return say("{}{}", words, pool)

@@ -1,0 +1,117 @@
+"""A pod that the fit model finds no node for."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from bot.diagnosis.blockers import Readings, nearest_first, read
+from bot.diagnosis.blockers.group import Group, Survey
+from bot.diagnosis.blockers.volumes import VolumeOutOfReach
+from bot.diagnosis.case import Finding
+from bot.diagnosis.fixes.choose import fixes_for
+from bot.diagnosis.issue import BlockerReport, Cause, NodeReport
+from bot.diagnosis.situations.partition import eviction
+from bot.diagnosis.text import Text, counted, joined, listed, node, say, sentence
+from bot.fit import Blocker
+from bot.fit.volume_binding import ClaimUnusable, VolumeElsewhere
+from bot.fit.volume_restrictions import ClaimInUse
+
+_MOST_OTHER_GROUPS = 3
+
+
+def no_fit(survey: Survey, trusted: bool) -> Finding:
+    lost = eviction(survey.case)
+    everywhere = Group(survey, survey.nodes.all)
+    hopeless: list[Blocker] = [
+        each for each in survey.fit.blockers if isinstance(each, ClaimUnusable | ClaimInUse)
+    ]
+    aiming = [each for each in survey.fit.blockers if each.aims]
+    if hopeless or not survey.meant:
+        # Either no node could help, or none is meant: the other blockers are beside the point.
+        total = hopeless or [each for each in aiming if each.nodes == survey.nodes.all]
+        lead = [read(each, everywhere) for each in total[:2]]
+        parts = [text for each in lead for text in (each.headline(), *each.notes())]
+        if not lead:
+            lead = [read(each, Group(survey, each.nodes)) for each in aiming]
+            parts = [_at_odds(lead)]
+    else:
+        told = survey.nodes.bit(lost.node) if lost else 0
+        groups = nearest_first(survey.groups(survey.meant & ~told or survey.meant))
+        (group, lead), *others = groups
+        parts = [*_aims(survey), _leading(group, lead), _elsewhere(others), _rest(survey)]
+    cause = min(lead, key=lambda each: each.cause is Cause.RESOURCES).cause
+    return Finding(
+        Cause.NODE_TROUBLE if lost else cause,
+        joined([lost.text if lost else (), *parts]),
+        searched=lambda: fixes_for(survey, lead, trusted, [lost.advice] if lost else []),
+        root=lost.root if lost else lead[0].root() if len(lead) == 1 else None,
+    )
+
+
+def nearest_nodes(survey: Survey, most: int | None) -> list[NodeReport]:
+    unmeant = survey.nodes.all & ~survey.meant
+    groups = chain(*(nearest_first(survey.groups(part)) for part in (survey.meant, unmeant)))
+    members = (each for group, _ in groups for each in _roomiest_first(group))
+    return [_report(survey, each) for each in islice(members, most)]
+
+
+def _roomiest_first(group: Group) -> Iterator[str]:
+    survey, left = group.survey, group.mask
+    requests = survey.pod.requests
+    short = (each for each in requests if survey.scene.lacking(each, requests[each]) & left)
+    scarce = next(short, "pods")
+    while left:
+        name = survey.scene.roomiest(left, scarce).name
+        left &= ~survey.nodes.bit(name)
+        yield name
+
+
+def _report(survey: Survey, name: str) -> NodeReport:
+    alone = Group(survey, survey.nodes.bit(name))
+    reports = (
+        BlockerReport(blocker.kind.value, evidence, text)
+        for blocker in alone.blockers
+        for evidence, text in zip(
+            blocker.evidence(alone.first), read(blocker, alone).itemised(), strict=True
+        )
+    )
+    return NodeReport(name, tuple(reports))
+
+
+def _aims(survey: Survey) -> Iterator[Text]:
+    """Why so few nodes count, where the pod's selector does not show it."""
+    for blocker in survey.fit.blockers:
+        if isinstance(blocker, VolumeElsewhere):
+            yield sentence(VolumeOutOfReach(blocker, Group(survey, blocker.nodes)).whereabouts())
+            return
+    if survey.case.maker.kind == "DaemonSet" and survey.meant.bit_count() == 1:
+        yield say("This pod is for {} alone.", node(survey.nodes.first(survey.meant).name))
+
+
+def _leading(group: Group, readings: Readings) -> Text:
+    opening = readings[0].headline() if len(readings) == 1 else sentence(_clause(group, readings))
+    return joined([opening, *(note for each in readings for note in each.notes())])
+
+
+def _clause(group: Group, readings: Readings) -> Text:
+    predicates = list(dict.fromkeys(each.predicate() for each in readings))
+    return say("{} {}", group.subject, listed(predicates, most=4))
+
+
+def _elsewhere(others: list[tuple[Group, Readings]]) -> Text:
+    shown = [sentence(_clause(*each)) for each in others[:_MOST_OTHER_GROUPS]]
+    if hidden := sum(group.size for group, _ in others[_MOST_OTHER_GROUPS:]):
+        shown.append(say("Other reasons rule out {}.", counted(hidden, "more node")))
+    return joined(shown)
+
+
+def _rest(survey: Survey) -> Text:
+    rest = len(survey.nodes) - survey.meant.bit_count()
+    if not rest or survey.case.maker.kind == "DaemonSet":
+        return ()
+    others = "The other node is" if rest == 1 else f"The other {rest:,} nodes are"
+    return say("{} not meant for this pod.", others)
+
+
+def _at_odds(readings: Readings) -> Text:
+    clauses = [say("{} {}", each.group.subject, each.predicate()) for each in readings]
+    return say("No node meets all of the pod's demands at once: {}.", joined(clauses, "; "))

@@ -1,0 +1,160 @@
+"""A pod that has a node, and has not started."""
+
+import re
+
+from bot.diagnosis.case import Case, Finding
+from bot.diagnosis.issue import Cause, Fix, Owner
+from bot.diagnosis.phrases import advice, command, quote
+from bot.diagnosis.situations.partition import bound_to_dead_node
+from bot.diagnosis.text import Text, counted, joined, name, node, say
+from bot.model.events import Event
+from bot.model.pods import ContainerStatus, Pod, StateDetail
+
+_IMAGE_REASONS = {
+    "ErrImagePull": "",
+    "ImagePullBackOff": "",
+    "ImageInspectError": "the node cannot read it",
+    "RegistryUnavailable": "the registry is unavailable",
+    "InvalidImageName": "its name is malformed",
+    "ErrImageNeverPull": "it is not on the node, and imagePullPolicy is Never",
+}
+# The first match wins: a registry may say "denied" of a repository that does not exist.
+_PULL_ERRORS = (
+    ("toomanyrequests|rate limit|429 too many", "the registry is limiting our rate of pulls"),
+    ("no match for platform|no matching manifest", "it is not built for this node's platform"),
+    ("repository does not exist", "it does not exist, or needs credentials"),
+    ("unauthorized|denied|forbidden|basic auth", "the registry refuses the node's credentials"),
+    ("not found|manifest unknown", "the registry has no such image or tag"),
+    ("x509|certificate", "the node does not trust the registry's certificate"),
+    ("no such host|timeout|connection refused", "the node cannot reach the registry"),
+)
+_CREATE_REASONS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+_MISSING = re.compile(r'\b(secret|configmap)s? "([^"]{1,253})" not found', re.IGNORECASE)
+_MISSING_KEY = re.compile(r"couldn't find key (\S{1,253}) in (Secret|ConfigMap) \S{1,63}?/(\S+)")
+_VOLUME_EVENTS = {"FailedMount", "FailedAttachVolume", "FailedMapVolume"}
+_NETWORK_EVENTS = {"FailedCreatePodSandBox", "NetworkNotReady"}
+
+
+def not_started(case: Case, pod: Pod) -> Finding:
+    return (
+        bound_to_dead_node(case, pod)
+        or _from_containers(case, pod)
+        or _from_events(case, pod)
+        or Finding(
+            Cause.IN_PROGRESS,
+            say("The pod is starting on {}, and no error is reported.", node(pod.node_name)),
+            [_describe(case, pod, say("If it stays so, see the pod's events."), Owner.TEAM)],
+        )
+    )
+
+
+def _from_containers(case: Case, pod: Pod) -> Finding | None:
+    inits = pod.status.init_container_statuses
+    for status in inits + pod.status.container_statuses:
+        waiting = status.state.waiting or StateDetail()
+        if waiting.reason in _IMAGE_REASONS:
+            return _image(case, pod, status, waiting)
+        if waiting.reason in _CREATE_REASONS:
+            return _missing_reference(case, waiting.message) or Finding(
+                Cause.CONFIGURATION,
+                say(
+                    "The container {} cannot be created: {}",
+                    name(status.name),
+                    quote(waiting.message or waiting.reason, case.snapshot, 300),
+                ),
+                [_describe(case, pod, say("Correct that container's settings."), Owner.TEAM)],
+            )
+    for status in inits:
+        ended = status.state.terminated or status.last_state.terminated
+        crashing = status.state.waiting and status.state.waiting.reason == "CrashLoopBackOff"
+        if crashing or (ended and ended.exit_code):
+            return _init_failure(case, pod, status, ended)
+    sidecars = {each.name for each in pod.spec.init_containers if each.is_sidecar}
+    for status in inits:
+        if status.state.running and status.name not in sidecars:
+            text = say("The init container {} is still running.", name(status.name))
+            return Finding(Cause.IN_PROGRESS, text, [_logs(case, pod, status)])
+    return None
+
+
+def _image(case: Case, pod: Pod, status: ContainerStatus, waiting: StateDetail) -> Finding:
+    image = next((each.image for each in pod.spec.all_containers if each.name == status.name), "")
+    failures = [each.text for each in case.events(pod) if each.reason == "Failed"]
+    said = " ".join([waiting.message, *(each for each in failures if image in each)][-2:])
+    said = said.replace(image, "").lower()
+    matches = (why for pattern, why in _PULL_ERRORS if re.search(pattern, said))
+    why = _IMAGE_REASONS[waiting.reason] or next(matches, "")
+    text = say("The image {} cannot be pulled{}.", name(image), f": {why}" if why else "")
+    summary = say("Check the image's name and tag, and the pod's {}.", name("imagePullSecrets"))
+    return Finding(Cause.IMAGE, text, [_describe(case, pod, summary, Owner.TEAM)])
+
+
+def _init_failure(
+    case: Case, pod: Pod, status: ContainerStatus, ended: StateDetail | None
+) -> Finding:
+    facts = [
+        "out of memory" if ended and ended.reason == "OOMKilled" else "",
+        f"exit code {ended.exit_code}" if ended else "",
+        counted(status.restart_count, "restart"),
+    ]
+    text = say(
+        "The init container {} fails ({}), so the app never starts.",
+        name(status.name),
+        joined(facts, ", "),
+    )
+    return Finding(Cause.INIT_CONTAINER, text, [_logs(case, pod, status)])
+
+
+def _from_events(case: Case, pod: Pod) -> Finding | None:
+    open_failures: list[Event] = []
+    for event in case.events(pod):
+        if event.reason == "Pulling":  # volumes and the network come before the image
+            open_failures.clear()
+        elif event.reason == "SuccessfulAttachVolume":
+            open_failures = [each for each in open_failures if each.reason != "FailedAttachVolume"]
+        elif event.reason in _VOLUME_EVENTS | _NETWORK_EVENTS:
+            open_failures.append(event)
+    # The kubelet's "timed out waiting" only repeats that something else has failed.
+    telling = [each for each in open_failures if not each.text.startswith("Unable to")]
+    if not open_failures:
+        return None
+    event = (telling or open_failures)[-1]
+    said, host = quote(event.text, case.snapshot, 300), node(pod.node_name)
+    if event.reason in _NETWORK_EVENTS:
+        summary = say("Check the network plugin on {}, and that it has free IP addresses.", host)
+        text = say("{} cannot set up the pod's network sandbox: {}", host, said)
+        return Finding(Cause.SANDBOX, text, [_describe(case, pod, summary, Owner.ADMIN)])
+    if "Multi-Attach" in event.text:
+        text = say("Its volume is still attached to another node, so not to {}: {}", host, said)
+        summary = say("Stop the pod that uses the volume there. It is then let go within minutes.")
+        return Finding(Cause.VOLUME, text, [_describe(case, pod, summary, Owner.TEAM)])
+    verb = "attached to" if event.reason == "FailedAttachVolume" else "mounted on"
+    return _missing_reference(case, event.text) or Finding(
+        Cause.VOLUME,
+        say("A volume cannot be {} {}: {}", verb, host, said),
+        [_describe(case, pod, say("Check the volume and its storage driver."), Owner.ADMIN)],
+    )
+
+
+def _missing_reference(case: Case, message: str) -> Finding | None:
+    if match := _MISSING.search(message):
+        kind = "Secret" if match[1].lower() == "secret" else "ConfigMap"
+        text = say("The pod needs the {} {}, which does not exist.", kind, name(match[2]))
+        summary = say("Create it in {}, or correct its name in the pod.", name(case.namespace))
+    elif match := _MISSING_KEY.search(message):
+        text = say("The {} {} has no key {}.", match[2], name(match[3]), name(match[1]))
+        summary = say("Add the key, or correct its name in the pod.")
+    else:
+        return None
+    return Finding(Cause.CONFIGURATION, text, [advice(summary, Owner.TEAM)])
+
+
+def _describe(case: Case, pod: Pod, summary: Text, owner: Owner) -> Fix:
+    words = ("kubectl", "-n", pod.namespace, "describe", "pod", pod.name)
+    return advice(summary, owner, command(case.snapshot, *words))
+
+
+def _logs(case: Case, pod: Pod, status: ContainerStatus) -> Fix:
+    words = ("kubectl", "-n", pod.namespace, "logs", pod.name, "-c", status.name)
+    summary = say("Read the log of {}.", name(status.name))
+    return advice(summary, Owner.TEAM, command(case.snapshot, *words))

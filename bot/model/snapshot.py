@@ -44,6 +44,12 @@ class Snapshot:
     def all(self, type_: type[O], namespace: str = "") -> Iterable[O]:
         return cast(Iterable[O], self.objects.get((type_, namespace), _NOTHING).values())
 
+    def everything(self) -> Iterator[Pod | Object]:
+        for pods in self.pods_by_namespace.values():
+            yield from pods.values()
+        for objects in self.objects.values():
+            yield from objects.values()
+
     def pods_in(self, namespace: str) -> Iterable[Pod]:
         return self.pods_by_namespace.get(namespace, _NOTHING).values()
 

@@ -1,0 +1,75 @@
+"""The JSON that programs read. Fields may be added, but never removed or changed."""
+
+from bot.diagnosis import Fix, Issue
+from bot.diagnosis.preflight import Forecast
+from bot.diagnosis.text import plain
+from bot.diagnosis.verdicts import describe_reason
+from bot.parser import Verdict
+
+Document = dict[str, object]
+
+
+def issue_json(issue: Issue, most_nodes: int | None) -> Document:
+    return {
+        "namespace": issue.namespace,
+        "workload": issue.workload._asdict(),
+        "pods": [pod.name for pod in issue.pods],
+        "stuck": issue.stuck,
+        "running": issue.running,
+        "since": issue.since.isoformat(),
+        "cause": issue.cause,
+        "hold": issue.hold,
+        "explanation": plain(issue.explanation),
+        "scheduler_said": plain(issue.scheduler_said),
+        "nodes": [
+            {
+                "name": node.name,
+                "blockers": [{"class": each.kind, **each.evidence} for each in node.blockers],
+            }
+            for node in issue.nearest_nodes(most_nodes)
+        ],
+        "fixes": [*map(_fix_json, issue.fixes())],
+    }
+
+
+def forecast_json(forecast: Forecast) -> Document:
+    return {
+        "namespace": forecast.namespace,
+        "workload": forecast.workload._asdict(),
+        "replicas": forecast.pods,
+        "outlook": forecast.outlook,
+        "explanation": plain(forecast.explanation),
+        "fixes": [*map(_fix_json, forecast.fixes)],
+        "caveats": forecast.caveats,
+    }
+
+
+def verdict_json(verdict: Verdict) -> Document:
+    return {
+        "total_nodes": verdict.total_nodes,
+        "reasons": [
+            {
+                "class": reason.kind,
+                "node_count": reason.node_count,
+                "resource": reason.resource,
+                "taint_key": reason.taint_key,
+                "taint_value": reason.taint_value,
+                "raw": reason.raw,
+                "explanation": plain(describe_reason(reason)),
+            }
+            for reason in verdict.reasons
+        ],
+        "preemption": verdict.preemption,
+    }
+
+
+def _fix_json(fix: Fix) -> Document:
+    return {
+        "summary": plain(fix.summary),
+        "proven": fix.proven,
+        "commands": [*map(plain, fix.commands)],
+        "owner": fix.owner,
+        "risk": plain(fix.risk),
+        "source_note": plain(fix.source_note),
+        "source_change": fix.source_change,
+    }

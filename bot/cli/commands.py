@@ -1,0 +1,147 @@
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import click
+
+from bot.model.errors import UserError
+
+F = TypeVar("F", bound=Callable[..., object])
+
+ERROR = 2
+_HELP = {"help_option_names": ["-h", "--help"]}
+_SMART_DASH = re.compile(r"^[‐-―−]-?(?=([a-zA-Z]+))")
+
+
+def run(command: click.Command, name: str, arguments: Sequence[str]) -> int:
+    try:
+        return command.main([*map(_with_plain_dashes, arguments)], name, standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+    except UserError as error:
+        from bot.cli.terminal import printable
+
+        click.echo(f"{name}: {printable(str(error))}", err=True)
+    except click.Abort:
+        return 130
+    return ERROR
+
+
+def _with_plain_dashes(argument: str) -> str:
+    """Editors and chat turn "-A" and "--from" into typographic dashes."""
+    return _SMART_DASH.sub(lambda match: "-" if len(match[1]) == 1 else "--", argument.strip())
+
+
+def _output(*formats: str) -> Callable[[F], F]:
+    choice = click.Choice(formats, case_sensitive=False)
+    return click.option(
+        "-o", "--output", type=choice, default="text", help="The form of the answer."
+    )
+
+
+def _cluster_options(command: F) -> F:
+    context = click.option("--context", metavar="NAME", help="A context of your kubeconfig.")
+    recorded = click.option(
+        "--from",
+        "recordings",
+        metavar="FILE",
+        multiple=True,
+        help="Read `kubectl get -o json|yaml` output in place of a cluster; - is standard input.",
+    )
+    return context(recorded(command))
+
+
+@click.group(context_settings=_HELP)
+@click.version_option(package_name="pending-bot")
+def pending_bot() -> None:
+    """Says why pods are Pending, and what will get them running."""
+
+
+@pending_bot.command(context_settings=_HELP)
+@click.argument("targets", metavar="[NAMESPACE[/WORKLOAD]]...", nargs=-1)
+@click.option("-n", "--namespace", "flagged", metavar="NS", multiple=True, help="A namespace.")
+@click.option("-A", "--all-namespaces", "everywhere", is_flag=True, help="Every namespace.")
+@_cluster_options
+@_output("text", "json", "slack")
+def explain(
+    targets: tuple[str, ...],
+    flagged: tuple[str, ...],
+    everywhere: bool,
+    context: str | None,
+    recordings: tuple[str, ...],
+    output: str,
+) -> int:
+    """Explain the stuck pods of a namespace.
+
+    Exits 0 when nothing is stuck, 1 when something is, and 2 on an error.
+    """
+    from bot.cli.explain import explain_stuck
+    from bot.cli.source import Source
+
+    return explain_stuck(Source(context, recordings), targets + flagged, everywhere, output)
+
+
+@pending_bot.command()
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    required=True,
+    help="Manifests, or a folder of them; - is standard input.",
+)
+@click.option("-n", "--namespace", metavar="NS", help="For manifests that name none.")
+@_cluster_options
+@_output("text", "json")
+def check(
+    files: tuple[str, ...],
+    namespace: str | None,
+    context: str | None,
+    recordings: tuple[str, ...],
+    output: str,
+) -> int:
+    """Say whether manifests would schedule now. Nothing is written to the cluster.
+
+    Exits 0 when all would, 1 when one would not or cannot be checked, and 2 on an error.
+    """
+    from bot.cli.check import check_manifests
+    from bot.cli.source import Source
+
+    return check_manifests(Source(context, recordings), files, namespace, output)
+
+
+@pending_bot.command()
+@click.argument("words", metavar="[MESSAGE]", nargs=-1)
+@_output("text", "json")
+def parse(words: tuple[str, ...], output: str) -> None:
+    """Explain one scheduler message, from standard input when it is left out."""
+    from bot.cli.parse import explain_message
+
+    explain_message(words, output)
+
+
+@pending_bot.command()
+def serve() -> None:
+    """Run the bot."""
+    from bot.app.serve import serve
+    from bot.config import load_settings
+
+    serve(load_settings())
+
+
+@pending_bot.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free one.")
+def demo(port: int) -> None:
+    """Run the bot on a recorded cluster and a local stand-in Slack."""
+    from importlib.resources import files
+
+    from bot.app.demo import run_demo
+    from bot.cli.explain import explain_stuck
+    from bot.cli.source import Source
+
+    click.secho("/pending shop\n", bold=True)
+    recording = str(files("bot.demo") / "cluster.json")
+    explain_stuck(Source(None, (recording,)), ("shop",), everywhere=False, output="text")
+    click.echo()
+    run_demo(port, click.echo)

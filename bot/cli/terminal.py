@@ -1,0 +1,90 @@
+"""Answers in colour. Text from a cluster stays text: no markup, and no escape sequences."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import rich.text
+import yaml
+from rich.console import Console
+
+from bot.diagnosis import Fix, Hold, Issue
+from bot.diagnosis.preflight import Forecast, Outlook
+from bot.diagnosis.text import Role, Span, Text, counted, duration, joined, plain, say
+
+_STYLES = {
+    Role.AMOUNT: "bold",
+    Role.RESOURCE: "bold yellow",
+    Role.TAINT: "bold magenta",
+    Role.NODE: "cyan",
+    Role.POD: "cyan",
+    Role.NAME: "cyan",
+}
+_HOLDS = {
+    Hold.IGNORED: "ignored",
+    Hold.PLACEHOLDER: "placeholder",
+    Hold.QUEUED: "queued",
+    Hold.SCALING_UP: "a node is coming",
+}
+_OUTLOOKS = {
+    Outlook.FITS: ("✔", "green"),
+    Outlook.STUCK: ("✘", "red"),
+    Outlook.UNKNOWN: ("?", "yellow"),
+}
+_WIDEST = 100
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+
+    def line(self, text: Text, style: str = "", indent: int = 0) -> None:
+        styled = rich.text.Text(style=style)
+        for span in text:
+            styled.append(printable(span.text), _STYLES.get(span.role))
+        # A pipe gets whole lines, for grep.
+        width = min(self._console.width, _WIDEST) - indent
+        for row in styled.wrap(self._console, width) if self._console.is_terminal else [styled]:
+            row.rstrip()
+            self._console.print(" " * indent, row, sep="", soft_wrap=True)
+
+    def issue(self, issue: Issue, now: datetime, with_namespace: bool) -> None:
+        total = issue.stuck + issue.running
+        facts = [
+            issue.workload.kind,
+            f"{issue.stuck} of {total} pods" if issue.running else counted(total, "pod"),
+            duration(now - issue.since),
+            _HOLDS[issue.hold] if issue.hold else "",
+        ]
+        title = f"{issue.namespace}/" * with_namespace + issue.workload.name
+        self._console.print()
+        self._heading("●", "yellow" if issue.hold else "red", title, facts)
+        self.line(issue.explanation, indent=2)
+        self._fixes(issue.fixes())
+
+    def forecast(self, forecast: Forecast) -> None:
+        title = f"{forecast.namespace}/{forecast.workload.name}"
+        facts = [forecast.workload.kind, counted(forecast.pods, "pod")]
+        self._heading(*_OUTLOOKS[forecast.outlook], title, facts)
+        self.line(forecast.explanation, indent=2)
+        self._fixes(forecast.fixes)
+        for caveat in forecast.caveats:
+            self.line(say(caveat), "dim", indent=2)
+        self._console.print()
+
+    def _heading(self, mark: str, colour: str, title: str, facts: list[str]) -> None:
+        self.line(say("{} {}", mark, joined([Span(Role.AMOUNT, title), *facts], " · ")), colour)
+
+    def _fixes(self, fixes: Iterable[Fix]) -> None:
+        for fix in fixes:
+            mark, style = ("✔", "green") if fix.proven else ("→", "")
+            self.line(say("{} {} ({})", mark, fix.summary, fix.owner), style, indent=2)
+            if remarks := joined([fix.risk, fix.source_note]):
+                self.line(remarks, "dim", indent=4)
+            change = yaml.safe_dump(fix.source_change, sort_keys=False) if fix.source_change else ""
+            # Never wrapped, so that they can be copied.
+            for row in (*change.splitlines(), *map(plain, fix.commands)):
+                self._console.out(" " * 6 + printable(row), style="blue", highlight=False)

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import urllib3
@@ -62,7 +62,7 @@ class ControlPlane:
         self, version=binaries.DEFAULT_VERSION, scheduler_config=None, admission_plugins=()
     ):
         self.version = version
-        self._minor = int(version.split(".")[1])
+        self.minor = int(version.split(".")[1])
         self._scheduler_config = scheduler_config or {}
         self._admission_plugins = set(admission_plugins)
         self._token = secrets.token_hex()
@@ -251,6 +251,17 @@ class ControlPlane:
         self._start_scheduler()
         self._start_controllers()
 
+    @contextmanager
+    def scheduler_stopped(self):
+        """The scheduler that starts afterwards looks at every waiting pod afresh."""
+        process = self._processes.pop("kube-scheduler")
+        process.kill()
+        process.wait()
+        try:
+            yield
+        finally:
+            self._start_scheduler()
+
     def freeze_api_server(self):
         self._processes["kube-apiserver"].send_signal(signal.SIGSTOP)
 
@@ -272,7 +283,7 @@ class ControlPlane:
 
     def _start_scheduler(self):
         config = {
-            "apiVersion": f"kubescheduler.config.k8s.io/{'v1' if self._minor >= 25 else 'v1beta3'}",
+            "apiVersion": f"kubescheduler.config.k8s.io/{'v1' if self.minor >= 25 else 'v1beta3'}",
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 2000, "burst": 4000},
             "leaderElection": {"leaderElect": False},
@@ -283,7 +294,7 @@ class ControlPlane:
         self._start("kube-scheduler", config=path, secure_port=0)
 
     def _start_controllers(self):
-        evictor = ["taint-eviction-controller"] if self._minor >= 29 else []
+        evictor = ["taint-eviction-controller"] if self.minor >= 29 else []
         self._start(
             "kube-controller-manager",
             kubeconfig=self.kubeconfig,

@@ -1,0 +1,103 @@
+"""The full run: every proven fix of every named case, and random clusters on three releases."""
+
+import argparse
+import multiprocessing
+import sys
+import time
+import traceback
+from collections import Counter
+from typing import NamedTuple
+
+from tests.conformance.hearing import Findings, hear
+from tests.conformance.named import FIXED, REFUSED
+from tests.conformance.random_clusters import random_cluster
+from tests.conformance.tally import summary
+from tests.support.binaries import DEFAULT_VERSION, VERSIONS
+from tests.support.control_plane import ControlPlane
+
+NAMED = FIXED | REFUSED
+
+
+class Run(NamedTuple):
+    version: str
+    case: int | str  # a seed or a name
+
+    @property
+    def group(self):
+        return f"{self.version}, {'named cases' if self.case in NAMED else 'random clusters'}"
+
+    @property
+    def command(self):
+        which = f'--named "{self.case}"' if self.case in NAMED else f"--seeds {self.case}"
+        return f"python -m tests.conformance --version {self.version} {which}"
+
+
+def main():
+    options, started = _options(), time.monotonic()
+    runs = _runs(options)
+    # Forked workers hold the code as it was at the start.
+    processes = multiprocessing.get_context("fork")
+    waiting, results = processes.Queue(), processes.Queue()
+    workers = min(options.workers, len(runs))
+    for run in [*runs, *[None] * workers]:
+        waiting.put(run)
+    for _ in range(workers):
+        processes.Process(target=_work, args=(waiting, results)).start()
+    by_group, faults = {}, Counter()
+    for done in range(1, len(runs) + 1):
+        run, hearings = results.get(timeout=900)
+        by_group.setdefault(run.group, []).extend(hearings)
+        for fault in (fault for each in hearings for fault in each.faults):
+            faults[run] += 1
+            print(f"FAILED {run.command}\n  {fault}", flush=True)
+        if done % 25 == 0:
+            print(f"{done} of {len(runs)} after {time.monotonic() - started:.0f} s", flush=True)
+    for group, hearings in by_group.items():
+        print(f"\n{group}\n{summary(hearings)}")
+    print(f"\n{faults.total()} failures in {time.monotonic() - started:.0f} s")
+    return bool(faults)
+
+
+def _options():
+    parser = argparse.ArgumentParser("python -m tests.conformance", description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[], help="only these clusters")
+    parser.add_argument("--named", nargs="+", default=[], help="only these cases")
+    parser.add_argument("--version", choices=VERSIONS, default=DEFAULT_VERSION, help="for those")
+    parser.add_argument("--workers", type=int, default=3, help="control planes at once")
+    return parser.parse_args()
+
+
+def _runs(options):
+    if chosen := options.seeds + options.named:
+        return [Run(options.version, each) for each in chosen]
+    older = [Run(version, seed) for version in VERSIONS[1:] for seed in range(40)]
+    return older + [Run(DEFAULT_VERSION, each) for each in (*NAMED, *range(500))]
+
+
+def _work(waiting, results):
+    run = waiting.get()
+    while run:
+        with ControlPlane(run.version) as cluster:
+            while run and run.version == cluster.version:
+                results.put((run, _hearings(cluster, run.case)))
+                run = waiting.get()
+
+
+def _hearings(cluster, case):
+    """A random cluster's best fix, or each of a named case's on a cluster of its own."""
+    if case not in NAMED:
+        return [_hear(cluster, random_cluster(case, cluster.minor), 0)]
+    first = _hear(cluster, NAMED[case].steps, 0)
+    return [first, *(_hear(cluster, NAMED[case].steps, n) for n in range(1, len(first.proven)))]
+
+
+def _hear(cluster, steps, position):
+    try:
+        cluster.reset()
+        return hear(cluster, steps, lambda proven: proven[position : position + 1])
+    except Exception:  # it fails the run, and the other clusters are still worth hearing
+        return Findings(faults=[traceback.format_exc()])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

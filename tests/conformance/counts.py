@@ -1,0 +1,77 @@
+"""The scheduler's message and the model's blockers, each brought to counts of nodes by reason."""
+
+from collections import Counter
+
+from bot.parser import ReasonClass, Variant, parse
+
+_WHOLE_POD = Counter(["a claim is unusable"])
+_CLAIM_PROBLEMS = {
+    Variant.CLAIM_MISSING,
+    Variant.CLAIM_UNBOUND,
+    Variant.CLAIM_DELETING,
+    Variant.VOLUME_MISSING,
+}
+_FINER = {Variant.CORDONED, Variant.PINNED, Variant.EXISTING_PODS, Variant.MISSING_LABEL}
+# The first release whose PreFilter leaves out the nodes that matchFields does not name.
+_PINS_SINCE = 24
+
+
+def schedulers_counts(message):
+    counts = Counter()
+    for reason in parse(message).reasons:
+        if reason.variant in _CLAIM_PROBLEMS:
+            return _WHOLE_POD
+        finer = reason.variant if reason.variant in _FINER else None
+        counts[str(reason.resource or finer or _filter_of(reason.kind))] += reason.node_count
+    return counts
+
+
+def models_counts(nodes, pod, minor):
+    if any("problem" in blocker.evidence for node in nodes for blocker in node.blockers):
+        return _WHOLE_POD  # PreFilter refuses the pod before it looks at any node
+    named = _named_nodes(pod) if minor >= _PINS_SINCE else None
+    counts = Counter()
+    for node in nodes:
+        pinned_elsewhere = named is not None and node.name not in named
+        reasons = [Variant.PINNED] if pinned_elsewhere else _of_first_filter(node.blockers)
+        counts.update(map(str, reasons))
+    return counts
+
+
+def _of_first_filter(blockers):
+    if not blockers:
+        return ["fits"]
+    reasons, first = list(map(_reason, blockers)), blockers[0]
+    if first.kind == ReasonClass.INSUFFICIENT_RESOURCE:
+        return [each.evidence["resource"] for each in blockers if each.kind == first.kind]
+    # One filter checks both bound and waiting claims, and gives a reason for each sort.
+    if first.kind == ReasonClass.VOLUME_NODE_AFFINITY and ReasonClass.VOLUME_BINDING in reasons:
+        return [first.kind, ReasonClass.VOLUME_BINDING]
+    return reasons[:1]
+
+
+def _reason(blocker):
+    evidence = blocker.evidence
+    if evidence.get("cordoned"):
+        return Variant.CORDONED
+    if evidence.get("missing_label"):
+        return Variant.MISSING_LABEL
+    if evidence.get("rule_of") == "another pod":
+        return Variant.EXISTING_PODS
+    return _filter_of(blocker.kind)
+
+
+def _filter_of(kind):
+    """The scheduler may not name the taint, so a sick node's cannot be told from any other."""
+    return ReasonClass.UNTOLERATED_TAINT if kind == ReasonClass.NODE_UNSCHEDULABLE else kind
+
+
+def _named_nodes(pod):
+    """None unless every term of the pod's node affinity names a node."""
+    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    by_term = [
+        [field["values"][0] for field in term.get("matchFields", ()) if field["operator"] == "In"]
+        for term in required.get("nodeSelectorTerms", ())
+    ]
+    return {names[0] for names in by_term} if by_term and all(by_term) else None

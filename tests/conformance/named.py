@@ -1,0 +1,251 @@
+"""A case for every cause, remedy and kind. The workload on trial is always called web."""
+
+from typing import NamedTuple
+
+from tests.support import builders as b
+from tests.support.builders import HOSTNAME, ZONE, deployment, node, pod, workload
+
+
+class Named(NamedTuple):
+    expected: str  # part of a proven fix, or else one of the scheduler's reasons
+    steps: tuple
+
+
+def case(expected, *steps):
+    return Named(expected, steps)
+
+
+def in_zone(name, zone, cpu=4, **fields):
+    return node(name, cpu, labels={ZONE: zone} | fields.pop("labels", {}), **fields)
+
+
+def db(on, namespace="shop", **fields):
+    return pod(
+        f"db-{on}", namespace, on=on, labels={"app": "db"} | fields.pop("labels", {}), **fields
+    )
+
+
+def web(name="web", **fields):
+    return pod(name, labels={"app": "web"} | fields.pop("labels", {}), **fields)
+
+
+def stateful(replicas=2, strategy=None, extra=None, **spec):
+    extra = {"updateStrategy": strategy or {}, **(extra or {})}
+    return workload("StatefulSet", replicas=replicas, extra=extra, **spec)
+
+
+def spreading(replicas, *, nodeSelector=None, **options):  # noqa: N803 (the API's spelling)
+    constraints = [b.spread(**options)]
+    return deployment(
+        "web", replicas, topologySpreadConstraints=constraints, nodeSelector=nodeSelector
+    )
+
+
+def quota(**hard):
+    return b.manifest("ResourceQuota", "budget", spec={"hard": hard})
+
+
+def limit_range(**limit):
+    return b.manifest("LimitRange", "floor", spec={"limits": [{"type": "Container", **limit}]})
+
+
+def attach_limit(name, count):
+    driver = {"name": "disk.example.com", "nodeID": name, "allocatable": {"count": count}}
+    return b.manifest("CSINode", name, spec={"drivers": [driver]})
+
+
+def disk(name, mode="ReadWriteOnce", **place):
+    return [b.volume(name, mode=mode, **place), b.claim(name, volume=name, mode=mode)]
+
+
+ONE, TWO = [node("n1")], [node("n1"), node("n2")]
+RESERVED = [node("n1", taints=["dedicated=ml"])]
+HALF_RESERVED = [node("n1"), node("n2", taints=["dedicated=ml"])]
+POOL = [node("n1", labels={"pool": "general"})]
+ZONES = [in_zone("n1", "a"), in_zone("n2", "b")]
+LOPSIDED = [in_zone("n1", "a"), in_zone("n2", "b", cpu="50m")]
+LOCAL = b.storage_class("local", "kubernetes.io/no-provisioner", waits=True)
+OWN_DISK = {
+    "volumeClaimTemplates": [{"metadata": {"name": "d"}, "spec": b.claim("d", "local")["spec"]}]
+}
+SPOT = {"key": "spot", "operator": "Exists"}
+SIDECAR = b.container("proxy", 4, restartPolicy="Always")
+RESTART = "kubectl -n shop rollout restart deployment web"
+RUN_NOW = "kubectl -n shop create job first --from=cronjob/web"
+
+FIXED = {
+    "tolerate": case("tolerate dedicated=ml", RESERVED, [deployment("web", 2)]),
+    "tolerate, keeping the others": case(
+        "tolerate dedicated=ml",
+        [node("n1", taints=["spot", "dedicated=ml", "dedicated=ml:NoExecute"])],
+        [deployment(tolerations=[SPOT])],
+    ),
+    "selector typo": case("pool=general", POOL, [deployment(nodeSelector={"pool": "genral"})]),
+    "selector key typo": case("pool=general", POOL, [deployment(nodeSelector={"pol": "general"})]),
+    "node affinity typo": case(
+        "pool=general",
+        POOL,
+        [deployment(affinity=b.node_affinity([b.expression("pool", "In", "generl")]))],
+    ),
+    "drop a node rule": case(
+        "stop requiring",
+        POOL,
+        [deployment(affinity=b.node_affinity([b.expression("gpu", "Exists")]))],
+    ),
+    "uncordon": case("uncordon n1", [node("n1", cordoned=True)], [deployment("web", 2)]),
+    "uncordon, with another workload waiting": case(
+        "uncordon n1 and n2",
+        [node("n1", cordoned=True), node("n2", cordoned=True), deployment("rival", cpu=3)],
+        [deployment(cpu=3)],
+    ),
+    "add nodes": case("add 2 nodes", ONE, [deployment("web", 3, cpu=3)]),
+    "add nodes, which a DaemonSet follows": case(
+        "add 2 nodes", [*ONE, workload("DaemonSet", "agent", cpu=1)], [deployment("web", 3, cpu=2)]
+    ),
+    "add a node for pod slots": case("add 1 node", [node("n1", pods=1)], [deployment("web", 2)]),
+    "add a node for a device": case(
+        "add 1 node",
+        [node("n1", offers={"example.com/gpu": "1"}), node("n2")],
+        [deployment("web", 2, devices={"example.com/gpu": "1"})],
+    ),
+    "lower the app's request": case("lower the memory", ONE, [deployment("web", 2, memory="20Gi")]),
+    "lower an init container's": case(
+        "of setup", ONE, [deployment(initContainers=[b.container("setup", 6)])]
+    ),
+    "lower a sidecar's": case("of proxy", ONE, [deployment(initContainers=[SIDECAR])]),
+    "lower the pod's own": case(
+        "lower the cpu", ONE, [deployment(resources={"requests": {"cpu": "6"}})]
+    ),
+    "lower a request that a limit implies": case(
+        "lower the cpu",
+        ONE,
+        [deployment(containers=[b.container(resources={"limits": {"cpu": "6"}})])],
+    ),
+    "cpu: 500": case("to 500m", ONE, [deployment(cpu=500)]),
+    "fewer replicas": case(
+        "run 2 replicas", TWO, [deployment("web", 3, affinity=b.apart_from("web"))]
+    ),
+    "relax anti-affinity": case(
+        "anti-affinity a preference", [*ONE, db("n1")], [deployment(affinity=b.apart_from("db"))]
+    ),
+    "relax affinity": case("affinity a preference", ONE, [deployment(affinity=b.near("db"))]),
+    "affinity looks in the wrong namespace": case(
+        "namespace ops", [*ONE, db("n1", "ops")], [deployment(affinity=b.near("db"))]
+    ),
+    "relax a spread": case("a preference", ONE, [spreading(2)]),
+    "spread key typo": case("spread by", ZONES, [spreading(2, topology=ZONE + "s")]),
+    "drop a host port": case(
+        "drop host port", [*ONE, db("n1", host_port=80)], [deployment(host_port=80)]
+    ),
+    "unblock a rollout": case("maxUnavailable: 1", TWO, [deployment("web", 2, cpu=3)], RESTART),
+    "unblock a rollout of replicas that shun each other": case(
+        "maxUnavailable: 1", TWO, [deployment("web", 2, affinity=b.apart_from("web"))], RESTART
+    ),
+    "three changes at once": case(
+        "tolerate dedicated=ml and lower",
+        [node("n1", labels={"pool": "general"}, taints=["dedicated=ml"])],
+        [deployment(cpu=6, nodeSelector={"pool": "genral"})],
+    ),
+    "a change and new nodes": case("and add 1 node", RESERVED, [deployment("web", 2, cpu=3)]),
+    "a quota leaves no surge": case(
+        "maxUnavailable",
+        [*HALF_RESERVED, quota(pods="2")],
+        [deployment("web", 2, cpu=3, affinity=b.apart_from("web"))],
+        "kubectl -n shop autoscale deployment web --min=2 --max=3",
+    ),
+    "a LimitRange sets a floor": case(
+        "add 1 node", [*ONE, db("n1", cpu=3), limit_range(min={"cpu": "2"})], [deployment(cpu=3)]
+    ),
+    "Deployment with running pods": case("lower the cpu", ONE, [deployment("web", 5, cpu=1)]),
+    "Recreate": case(
+        "lower the cpu",
+        ONE,
+        [deployment("web", 3, cpu=2, extra={"strategy": {"type": "Recreate"}})],
+    ),
+    "StatefulSet": case("tolerate", HALF_RESERVED, [stateful(3, cpu=2)]),
+    "StatefulSet with an explicit RollingUpdate": case(
+        "tolerate", RESERVED, [stateful(strategy={"type": "RollingUpdate"})]
+    ),
+    "StatefulSet with OnDelete": case(
+        "tolerate", HALF_RESERVED, [stateful(3, {"type": "OnDelete"}, cpu=2)]
+    ),
+    "DaemonSet": case("lower the cpu", [*TWO, db("n1", cpu=3)], [workload("DaemonSet", cpu=2)]),
+    "ReplicaSet": case("lower the cpu", ONE, [workload("ReplicaSet", replicas=2, cpu=3)]),
+    "Job": case("tolerate", HALF_RESERVED, [workload("Job", replicas=2, cpu=3)]),
+    "CronJob": case("tolerate", RESERVED, [workload("CronJob")], RUN_NOW),
+    "Pod, in place": case("tolerate", RESERVED, [web()]),
+    "Pod, made anew": case("lower the cpu", ONE, [web(cpu=6)]),
+}
+
+REFUSED = {
+    "a sick node": case(
+        "UntoleratedTaint",
+        [
+            node(
+                "n1",
+                taints=["node.kubernetes.io/disk-pressure"],
+                conditions={"DiskPressure": "True"},
+            )
+        ],
+        [web()],
+    ),
+    "a missing claim": case("a claim is unusable", TWO, [web(claims=["data"])]),
+    "a missing StorageClass": case(
+        "a claim is unusable", [*TWO, b.claim("data", "fast")], [web(claims=["data"])]
+    ),
+    "no static volume within reach": case(
+        "VolumeBinding",
+        [*LOPSIDED, LOCAL, b.volume("v", "local", zone="b"), b.claim("data", "local")],
+        [web(claims=["data"])],
+    ),
+    "two claims and one static volume": case(
+        "VolumeBinding",
+        [*ZONES, LOCAL, b.volume("v", "local"), b.claim("x", "local"), b.claim("y", "local")],
+        [web(claims=["x", "y"])],
+    ),
+    "a volume's node affinity": case(
+        "VolumeNodeAffinity", [*LOPSIDED, *disk("data", zone="b")], [web(claims=["data"])]
+    ),
+    "a volume's zone label": case(
+        "VolumeNodeAffinity", [*LOPSIDED, *disk("data", labels={ZONE: "b"})], [web(claims=["data"])]
+    ),
+    "ReadWriteOncePod": case(
+        "VolumeConflict",
+        [*TWO, *disk("data", "ReadWriteOncePod"), db("n1", claims=["data"])],
+        [web(claims=["data"])],
+    ),
+    "an attach limit": case(
+        "VolumeCount",
+        [attach_limit("n1", 1), *ONE, *disk("x"), *disk("y"), db("n1", claims=["x"])],
+        [web(claims=["y"])],
+    ),
+    "another pod's anti-affinity": case(
+        "existing_pods", [*ONE, db("n1", affinity=b.apart_from("web"))], [web()]
+    ),
+    "affinity with matchLabelKeys": case(
+        "PodAffinity",
+        [*LOPSIDED, db("n1", labels={"track": "old"}), db("n2", labels={"track": "new"}, cpu=0)],
+        [web(labels={"track": "new"}, affinity=b.near("db", matchLabelKeys=["track"]))],
+    ),
+    "namespaceSelector": case(
+        "PodAntiAffinity",
+        [b.manifest("Namespace", "ops", labels={"team": "ops"}), *ONE, db("n1", "ops")],
+        [web(affinity=b.apart_from("db", namespaceSelector={"matchLabels": {"team": "ops"}}))],
+    ),
+    "spread with matchLabelKeys": case(
+        "TopologySpread",
+        [*LOPSIDED, web("old", on="n2", cpu=0, labels={"pod-template-hash": "old"})],
+        [spreading(2, matchLabelKeys=["pod-template-hash"])],
+    ),
+    "minDomains": case("TopologySpread", ZONES, [spreading(3, minDomains=3)]),
+    "nodeAffinityPolicy: Ignore": case(
+        "TopologySpread",
+        ZONES,
+        [spreading(2, nodeAffinityPolicy="Ignore", nodeSelector={ZONE: "a"})],
+    ),
+    "nodeTaintsPolicy: Honor": case(
+        "TopologySpread",
+        [node("n1"), node("n2", pods=1), node("n3", taints=["spot"])],
+        [spreading(4, topology=HOSTNAME, nodeTaintsPolicy="Honor")],
+    ),
+}

@@ -1,0 +1,136 @@
+"""Tells when a cluster has stopped changing, from the API's own objects and never the bot's."""
+
+from collections import defaultdict
+
+_CONTROLLERS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+
+
+def settle(cluster):
+    """Returns the pods, once each one runs or has been refused and no controller has work left."""
+
+    def at_rest():
+        pods = cluster.list("Pod")
+        if all(_runs(pod) or verdict_on(pod) for pod in pods) and _controllers_rest(cluster, pods):
+            return [pods]
+        return None
+
+    return cluster.wait_for(at_rest)[0]
+
+
+def settle_volumes_and_quotas(cluster):
+    def are_taken_up():
+        claims = (each for each in cluster.list("PersistentVolumeClaim") if _names_volume(each))
+        return (
+            all(each["status"]["phase"] == "Bound" for each in claims)
+            and all(
+                each["status"]["phase"] != "Pending" for each in cluster.list("PersistentVolume")
+            )
+            and all("used" in each["status"] for each in cluster.list("ResourceQuota"))
+        )
+
+    cluster.wait_for(are_taken_up)
+
+
+def with_fresh_verdicts(cluster, read):
+    """The refused pods and read()'s result, both of the very state that the scheduler judged.
+
+    A running scheduler does not refresh its verdicts at every change, so we wipe them and start
+    another.
+    """
+    while True:
+        before = settle(cluster)
+        if refused := list(filter(verdict_on, before)):
+            with cluster.scheduler_stopped():
+                for pod in refused:
+                    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+                    path = cluster.path("Pod", name, namespace) + "/status"
+                    cluster.request("PATCH", path, {"status": {"conditions": []}}, tolerate={404})
+        judged = settle(cluster)
+        result = read()
+        if _places(before) == _places(judged) == _places(cluster.list("Pod")):
+            return list(filter(verdict_on, judged)), result
+
+
+def all_run(cluster, app):
+    """Whether every replica with this app label runs, and any rollout is over."""
+    pods = cluster.list("Pod", "shop", labelSelector=f"app={app}")
+    if not pods or not all(map(_runs, pods)):
+        return False
+    return all(
+        _is_complete(controller, own)
+        for controller, own in _with_their_pods(cluster, pods)
+        if controller["spec"]["template"]["metadata"]["labels"]["app"] == app
+    )
+
+
+def verdict_on(pod):
+    if "nodeName" in pod["spec"] or "deletionTimestamp" in pod["metadata"]:
+        return None
+    conditions = pod["status"].get("conditions", ())
+    return next((each["message"] for each in conditions if each["reason"] == "Unschedulable"), None)
+
+
+def _runs(pod):
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def _names_volume(claim):
+    return "volumeName" in claim["spec"]
+
+
+def _places(pods):
+    return {pod["metadata"]["uid"]: pod["spec"].get("nodeName") for pod in pods}
+
+
+def _controllers_rest(cluster, pods):
+    return all(
+        _is_complete(controller, own) or _is_blocked(controller, own)
+        for controller, own in _with_their_pods(cluster, pods)
+    )
+
+
+def _with_their_pods(cluster, pods):
+    controllers = [each for kind in _CONTROLLERS for each in cluster.list(kind)]
+    owner_of = {each["metadata"]["uid"]: _owner(each) for each in controllers}
+    owned = defaultdict(list)
+    for pod in pods:
+        owned[_owner(pod)].append(pod)
+        owned[owner_of.get(_owner(pod))].append(pod)
+    return [(each, owned[each["metadata"]["uid"]]) for each in controllers]
+
+
+def _owner(made):
+    return next((each["uid"] for each in made["metadata"].get("ownerReferences", ())), None)
+
+
+def _wanted(controller):
+    spec, status = controller["spec"], controller["status"]
+    return spec.get("replicas", spec.get("parallelism", status.get("desiredNumberScheduled")))
+
+
+def _is_observed(controller):
+    observed = controller["status"].get("observedGeneration")
+    return controller["kind"] == "Job" or observed == controller["metadata"]["generation"]
+
+
+def _is_complete(controller, pods):
+    spec, status, wanted = controller["spec"], controller["status"], _wanted(controller)
+    strategy = spec.get("strategy") or spec.get("updateStrategy")
+    rolls = strategy and strategy["type"] != "OnDelete" and not spec.get("paused")
+    updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
+    return (
+        _is_observed(controller)
+        and len(pods) == sum(map(_runs, pods)) == wanted
+        and (not rolls or updated == wanted)
+    )
+
+
+def _is_blocked(controller, pods):
+    spec, status = controller["spec"], controller["status"]
+    over_quota = any(each["type"] == "ReplicaFailure" for each in status.get("conditions", ()))
+    one_at_a_time = spec.get("podManagementPolicy") == "OrderedReady"
+    all_made = one_at_a_time or len(pods) >= _wanted(controller)
+    running = sum(map(_runs, pods))
+    counted = "replicas" not in spec or status.get("readyReplicas", 0) == running
+    held_up = over_quota or (all_made and any(map(verdict_on, pods)))
+    return _is_observed(controller) and counted and held_up

@@ -110,7 +110,7 @@ def _alike(case: Case, stuck: list[Pod]) -> list[list[Pod]]:
     for pod in stuck:
         states = pod.status.init_container_statuses + pod.status.container_statuses
         reasons = tuple(each.state.waiting and each.state.waiting.reason for each in states)
-        happened = frozenset(event.reason for event in case.events(pod))
+        happened = frozenset(event.reason for event in case.events(pod) if pod.node_name)
         lost = bool(loss_under(case.snapshot, pod))
         key = pod.spec, bool(pod.node_name), bool(pod.deleted), lost, reasons, happened
         groups.setdefault((key, pod.status.nominated_node_name), []).append(pod)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum
 
-from bot.model.quantities import rounded_quantity
+from bot.model.quantities import is_bytes, rounded_quantity
 
 
 class Role(StrEnum):
@@ -104,3 +104,9 @@ def resource(resource_name: str) -> Span:
 
 def amount(resource_name: str, thousandths: int) -> Span:
     return Span(Role.AMOUNT, rounded_quantity(resource_name, thousandths))
+
+
+def measure(resource_name: str, thousandths: int) -> Text:
+    """As in "8Gi of memory" or "2 cpu"."""
+    template = "{} of {}" if is_bytes(resource_name) else "{} {}"
+    return say(template, amount(resource_name, thousandths), resource(resource_name))

@@ -31,7 +31,7 @@ class Meaning(NamedTuple):
 _BY_CLASS = {
     ReasonClass.INSUFFICIENT_RESOURCE: Meaning(
         Cause.RESOURCES,
-        "not enough free resources",
+        "there are not enough free resources",
         "Lower the pod's request, or add a node. Requests count here, not real usage.",
     ),
     ReasonClass.UNTOLERATED_TAINT: Meaning(
@@ -185,7 +185,7 @@ def describe_reason(reason: Reason) -> Text:
     if reason.resource == "pods":
         return say("the node is at its limit of {}", resource("pods"))
     if reason.resource:
-        return say("not enough free {}", resource(reason.resource))
+        return say("there is not enough free {}", resource(reason.resource))
     if reason.taint_key:
         key, value = reason.taint_key, reason.taint_value
         mark = taint(f"{key}={value}" if value else key)
@@ -194,6 +194,8 @@ def describe_reason(reason: Reason) -> Text:
         if key in CONTROL_PLANE_TAINTS:
             return say("the node is kept for the control plane by the taint {}", mark)
         return say("the node is reserved by the taint {}, which the pod does not tolerate", mark)
+    if reason.variant is Variant.CLAIM_MISSING and reason.subject:
+        return say("the volume claim {} does not exist", name(reason.subject))
     text = say("{}", meaning(reason).text)
     return say("{}: {}", text, name(reason.subject)) if reason.subject else text
 

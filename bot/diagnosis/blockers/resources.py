@@ -17,6 +17,7 @@ from bot.diagnosis.text import (
     counted,
     joined,
     listed,
+    measure,
     name,
     node,
     plain,
@@ -116,8 +117,8 @@ class ShortOfResources(Reading[Shortage]):
             yield from lower_request(self.case, self.pod, wanted[0], ceiling)
 
     def advice(self) -> Iterator[Fix]:
-        for each in self.too_big[:1]:
-            summary = say("Add a node with at least {} of {}", self._asked(each), resource(each))
+        for each in self.too_big[:1] if not forgot_millis(self.pod.spec) else ():
+            summary = say("Add a node with at least {}", measure(each, self.pod.requests[each]))
             plugin = ", or check that its device plugin is running" if "/" in each else ""
             yield advice(say("{}{}.", summary, plugin), Owner.ADMIN)
 
@@ -136,6 +137,11 @@ class ShortOfResources(Reading[Shortage]):
         wanted, group = self._asked(scarce), self.group
         if not self.survey.nodes.offering(scarce):
             return say("No node offers {} at all, and {} {}.", resource(scarce), asks, wanted)
+        if not self.survey.nodes.offering(scarce) & group.mask:
+            offer = group.agree("offers", "offer")
+            return sentence(
+                say("{} {} no {}, and {} {}", group.subject, offer, resource(scarce), asks, wanted)
+            )
         if scarce == "pods":
             return say(
                 "No slot for more {}: {} {} full, so smaller requests cannot help. The limit on {} "
@@ -150,11 +156,10 @@ class ShortOfResources(Reading[Shortage]):
             largest = self._largest(scarce)
             whole = amount(scarce, largest.allocatable.get(scarce, 0))
             return say(
-                "Too big for {}: {} {} of {}, and {} has {} in all.",
+                "Too big for {}: {} {}, and {} has {} in all.",
                 group.subject if group.size == 1 else group.any_member,
                 asks,
-                wanted,
-                resource(scarce),
+                measure(scarce, self.pod.requests[scarce]),
                 "that node" if group.size == 1 else say("the largest ({})", node(largest.name)),
                 whole,
             )
@@ -171,18 +176,18 @@ class ShortOfResources(Reading[Shortage]):
         asked = [
             say("a slot for {}", resource(each))
             if each == "pods"
-            else say("{} of {}", self._asked(each), resource(each))
+            else measure(each, self.pod.requests[each])
             for each in self.short
         ]
         examples = []
         for each in self.short[:2]:
             host = self._roomiest(each)
             lacked = self.blocker.short_on(self.survey.nodes.bit(host.name))[0]
-            free = amount(lacked, self._free(host, lacked))
-            examples.append(say("{} has {} of {} free", node(host.name), free, resource(lacked)))
+            free = measure(lacked, self._free(host, lacked))
+            examples.append(say("{} has {} free", node(host.name), free))
         return sentence(
             say(
-                "Not enough of everything at once on {}: the pod needs {}, but {}",
+                "No room on {} for all that the pod asks for at once, {}: {}",
                 self.group.any_member,
                 listed(asked),
                 listed(list(dict.fromkeys(examples))),
@@ -193,17 +198,16 @@ class ShortOfResources(Reading[Shortage]):
         if scarce == "pods":
             return say("no slot for more {}", resource(scarce))
         if scarce in self.too_big:
-            most, measure = self._largest(scarce).allocatable.get(scarce, 0), "in all"
+            most, extent = self._largest(scarce).allocatable.get(scarce, 0), "in all"
         else:
-            most, measure = self._free(self._roomiest(scarce), scarce), "free"
+            most, extent = self._free(self._roomiest(scarce), scarce), "free"
         if not most:
             return say("no {} {}", resource(scarce), "at all" if scarce in self.too_big else "free")
         return say(
-            "{} {} of {} {} (the pod asks for {})",
+            "{} {} {} (the pod asks for {})",
             self.group.agree("only", "at most"),
-            amount(scarce, most),
-            resource(scarce),
-            measure,
+            measure(scarce, most),
+            extent,
             self._asked(scarce),
         )
 

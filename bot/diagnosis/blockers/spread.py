@@ -58,6 +58,10 @@ class Uneven(Reading[Skewed]):
     cause = Cause.SPREAD
     yields_to_new_node = True
 
+    @property
+    def distance(self) -> float:
+        return 0.9  # the rule is why the other nodes' troubles matter, so it is told first
+
     def predicate(self) -> Text:
         key = self.blocker.constraint.topology_key
         return say("would spread the pods too unevenly over {}", name(key))

@@ -85,12 +85,13 @@ def pods_of(
 ) -> list[Pod]:
     spec = admitted(template.spec, snapshot, controller.namespace)
     labels = template.metadata.labels
+    stem = controller.name
     if controller.kind == "Deployment":
-        labels = Labels(labels | {"pod-template-hash": "new"})
+        labels, stem = Labels(labels | {"pod-template-hash": "new"}), f"{stem}-new"
     if controller.kind == "DaemonSet":
         specs = {f"{controller.name}-{host}": each for host, each in _daemons(spec, snapshot)}
     else:
-        names = (f"{controller.name}-{ordinal}" for ordinal in range(controller.desired))
+        names = (f"{stem}-{ordinal}" for ordinal in range(controller.desired))
         specs = {name: _with_own_claims(spec, controller, name) for name in names}
     return [
         Pod(controller.namespace, name, labels, each, requests_of(each), owner=owner, created=now)

@@ -28,7 +28,12 @@ _OBSTACLES = {
 
 
 def with_autoscaler(case: Case, pod: Pod, finding: Finding) -> Finding:
-    said = [(event, parse_scale_up(event.text)) for event in reversed(case.events(pod))]
+    # Events are dropped under load, so what is said of one replica goes for its like.
+    events = [
+        event for each in case.unscheduled if each.spec == pod.spec for event in case.events(each)
+    ]
+    newest_first = sorted(events, key=lambda event: event.last_seen)[::-1]
+    said = ((event, parse_scale_up(event.text)) for event in newest_first)
     event, scale_up = next((pair for pair in said if pair[1]), (None, None))
     if event is None or scale_up is None:
         return finding

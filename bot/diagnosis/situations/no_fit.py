@@ -6,8 +6,9 @@ from itertools import chain, islice
 from bot.diagnosis.blockers import Readings, nearest_first, read
 from bot.diagnosis.blockers.group import Group, Survey
 from bot.diagnosis.blockers.volumes import VolumeOutOfReach
-from bot.diagnosis.case import Finding
+from bot.diagnosis.case import Case, Finding
 from bot.diagnosis.fixes.choose import fixes_for
+from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.diagnosis.issue import BlockerReport, Cause, NodeReport
 from bot.diagnosis.situations.partition import eviction
 from bot.diagnosis.text import Text, counted, joined, listed, node, say, sentence
@@ -41,7 +42,7 @@ def no_fit(survey: Survey, trusted: bool) -> Finding:
     cause = min(lead, key=lambda each: each.cause is Cause.RESOURCES).cause
     return Finding(
         Cause.NODE_TROUBLE if lost else cause,
-        joined([lost.text if lost else (), *parts]),
+        joined([lost.text if lost else (), *parts, _stalled_rollout(survey.case, lead)]),
         searched=lambda: fixes_for(survey, lead, trusted, [lost.advice] if lost else []),
         root=lost.root if lost else lead[0].root() if len(lead) == 1 else None,
     )
@@ -110,6 +111,13 @@ def _rest(survey: Survey) -> Text:
         return ()
     others = "The other node is" if rest == 1 else f"The other {rest:,} nodes are"
     return say("{} not meant for this pod.", others)
+
+
+def _stalled_rollout(case: Case, lead: Readings) -> Text:
+    rolling = case.maker.kind == "Deployment" and is_mid_rollout(case)
+    if not rolling or not all(each.yields_to_new_node for each in lead):
+        return ()
+    return say("This is a rollout: old pods keep their places until new ones are ready.")
 
 
 def _at_odds(readings: Readings) -> Text:

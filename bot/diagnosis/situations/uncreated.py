@@ -18,6 +18,7 @@ from bot.model.snapshot import per_snapshot
 from bot.model.workloads import Controller
 
 _QUOTA = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
+_CITED = re.compile(r'(?:(?<="): | the request: )(.+)', re.DOTALL)
 # What admission says, how we put it, and whose move it is. Each group of the pattern fills a {}.
 _REFUSALS = (
     (
@@ -145,6 +146,9 @@ def refusal(snapshot: Snapshot, namespace: str, message: str) -> Finding:
         for pattern, wording, next_step, owner in _REFUSALS:
             if match := re.search(pattern, message):
                 why, fix = say(wording, *map(name, match.groups())), advice(say(next_step), owner)
+                # A policy says after a colon what it objects to.
+                if cited := _CITED.match(message, match.end()):
+                    why = say("{} ({})", why, quote(cited[1], snapshot, 200))
                 break
     text = say("Pods were never created: {}.", why)
     return Finding(Cause.NOT_CREATED, text, [fix], scheduler_said=said)

@@ -13,6 +13,7 @@ from bot.diagnosis.situations.autoscaler import with_autoscaler
 from bot.diagnosis.situations.no_fit import nearest_nodes, no_fit
 from bot.diagnosis.text import Text, joined, listed, name, node, say
 from bot.diagnosis.verdicts import describe_verdict, meaning, telling_first
+from bot.fit.claims import claims_of
 from bot.model import Snapshot
 from bot.model.base import LONG_AGO
 from bot.model.pods import Pod
@@ -60,11 +61,11 @@ def from_verdict(snapshot: Snapshot, message: str, *remarks: Text) -> Finding:
         return Finding(Cause.UNKNOWN, joined([text, *remarks]))
     sense = meaning(reasons[0])
     foreign = [each.raw for each in reasons if each.kind is ReasonClass.OTHER]
-    quoted = say("It says: {}", quote("; ".join(foreign), snapshot, 300)) if foreign else ()
+    quoted = say("It says: “{}”.", quote("; ".join(foreign), snapshot, 300)) if foreign else ()
     admins = {Cause.NODE_TROUBLE, Cause.NO_NODES, Cause.SCHEDULER_RULE, Cause.UNKNOWN}
     return Finding(
         sense.cause,
-        joined([describe_verdict(verdict), *remarks, quoted]),
+        joined([describe_verdict(verdict), quoted, *remarks]),
         [advice(say("{}", sense.next_step), Owner.ADMIN if sense.cause in admins else Owner.TEAM)],
         hold=Hold.QUEUED if sense.cause is Cause.QUEUED else None,
     )
@@ -77,11 +78,13 @@ def _weighed(survey: Survey, message: str) -> Finding:
     if any(each.kind is ReasonClass.NO_NODES for each in verdict.reasons) and not survey.nodes:
         return from_verdict(snapshot, message)
     if not snapshot.sees_all_nodes_and_pods:
-        return from_verdict(snapshot, message, _blind_spot(snapshot))
+        return from_verdict(snapshot, message, _unbound(survey, verdict), _blind_spot(snapshot))
     if not survey.nodes:
         return waiting.no_nodes()
     if unexplained := [each for each in verdict.reasons if not _is_explained(each, survey)]:
-        return from_verdict(snapshot, message, _dissent(survey, unexplained))
+        return from_verdict(
+            snapshot, message, _unbound(survey, verdict), _dissent(survey, unexplained)
+        )
     if not survey.fit.open_nodes:
         finding = no_fit(survey, trusted=True)
         return replace(finding, text=joined([finding.text, _unchecked(survey)]))
@@ -142,6 +145,8 @@ def _dissent(survey: Survey, reasons: list[Reason]) -> Text:
         claims = [each.resource_claim_name or each.name for each in survey.pod.spec.resource_claims]
         named = say(" ({})", listed([*map(name, claims)])) if claims else ()
         return say("That is the scheduler's word: I could not check its device claims{}.", named)
+    if any(each.variant is Variant.CLAIM_MISSING for each in reasons):
+        return ()
     if survey.fit.unchecked:
         return _unchecked(survey)
     if any(meaning(each).cause in {Cause.SCHEDULER_RULE, Cause.QUEUED} for each in reasons):
@@ -153,10 +158,29 @@ def _dissent(survey: Survey, reasons: list[Reason]) -> Text:
             "That is the scheduler's word, and my own check disagrees on why: {}",
             no_fit(survey, trusted=False).text,
         )
+    host = node(survey.nodes.first(survey.fit.open_nodes).name)
+    standard = all(each.kind is not ReasonClass.OTHER for each in reasons)
+    if standard and survey.pod.spec.scheduler_name == DEFAULT_SCHEDULER:
+        return say(
+            "That was the scheduler's last word. I now find room on {}, so it has yet to look "
+            "again, or knows something that I cannot see.",
+            host,
+        )
     return say(
         "That is the scheduler's word. My own check disagrees and finds room on {}, so the "
-        "scheduler has not looked again yet, or knows something that I cannot see.",
-        node(survey.nodes.first(survey.fit.open_nodes).name),
+        "scheduler may have a rule that I cannot see.",
+        host,
+    )
+
+
+def _unbound(survey: Survey, verdict: Verdict) -> Text:
+    """The scheduler does not say which claim it waits for."""
+    if all(each.variant is not Variant.CLAIM_UNBOUND for each in verdict.reasons):
+        return ()
+    return joined(
+        say("The claim {} waits for the StorageClass {}.", name(each.name), name(each.class_name))
+        for each in claims_of(survey.pod, survey.case.snapshot)
+        if not each.bound and each.class_name
     )
 
 

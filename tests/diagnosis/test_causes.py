@@ -1,0 +1,220 @@
+import pytest
+
+from bot.diagnosis import Cause, Hold
+from bot.diagnosis.text import plain
+from tests.diagnosis import examples
+from tests.diagnosis.examples import N1, autoscaled, sick, starting, terminating, waiting, web
+from tests.support.builders import (
+    ZONE,
+    ago,
+    claim,
+    container,
+    event,
+    node,
+    owned,
+    pod,
+    refused,
+    workload,
+)
+from tests.support.stuck import REFUSAL, issues, summaries, the_issue, told, with_pods
+
+GPU = {"nvidia.com/gpu": "1"}
+
+
+def test_the_page_of_causes_shows_todays_answers():
+    assert examples.page() == examples.PAGE.read_text()
+
+
+CASES = {
+    "the pool that was meant leads": (
+        [
+            node("n1", taints=["x"]),
+            node("n2", 1, labels={"pool": "a"}),
+            web(cpu=2, nodeSelector={"pool": "a"}),
+        ],
+        "Too big for n2: the pod asks for 2 cpu, and that node has 1 in all. "
+        "The other node is not meant for this pod.",
+    ),
+    "a selector that shuts out the device": (
+        [
+            node("n1", offers=GPU),
+            node("n2", labels={"pool": "a"}),
+            web(devices=GPU, nodeSelector={"pool": "a"}),
+        ],
+        "n2 offers no nvidia.com/gpu, and the pod asks for 1.",
+    ),
+    "a mistyped device": (
+        [node("n1", offers=GPU), web(devices={"nvida.com/gpu": "1"})],
+        "Did you mean nvidia.com/gpu?",
+    ),
+    "a mistyped label key": (
+        [node("n1", labels={"disktype": "ssd"}), web(nodeSelector={"disk-type": "ssd"})],
+        "Did you mean one labelled disktype=ssd?",
+    ),
+    "labels that no node has together": (
+        [
+            node("n1", labels={"a": "1"}),
+            node("n2", labels={"b": "2"}),
+            web(nodeSelector={"a": "1", "b": "2"}),
+        ],
+        "The pod needs a node labelled a=1 and labelled b=2, and no node is all of that at once.",
+    ),
+    "a toleration of the wrong effect": (
+        [
+            node("n1", taints=["a:NoExecute"]),
+            web(tolerations=[{"key": "a", "effect": "NoSchedule"}]),
+        ],
+        "Its toleration covers NoSchedule, but the taint's effect is NoExecute.",
+    ),
+    "tolerating one trouble does not clear another": (
+        [
+            sick("n1", "memory-pressure", "disk-pressure"),
+            web(tolerations=[{"key": "node.kubernetes.io/memory-pressure", "operator": "Exists"}]),
+        ],
+        "n1 is under disk pressure (node.kubernetes.io/disk-pressure, for 12 min).",
+    ),
+    "an old verdict is no disagreement": (
+        [node("n1", taints=["a"]), web(said="0/1 nodes are available: 1 Insufficient cpu.")],
+        "n1 is reserved by the taint a,",
+    ),
+    "a taint that has been lifted": (
+        [N1, web(said="0/1 nodes are available: 1 node(s) had untolerated taint(s).")],
+        "The pod fits on n1 now, and the scheduler has yet to look again.",
+    ),
+    "another scheduler's other reason": (
+        [
+            node("n1", taints=["a"]),
+            web(said="0/1 nodes are unavailable: 1 Insufficient cpu.", schedulerName="v"),
+        ],
+        "not enough free cpu. That is the scheduler's word, and my own check disagrees",
+    ),
+    "a scheduler that has gone silent": (
+        [N1, examples.unseen()],
+        "No scheduler has looked at the pod in 10 min.",
+    ),
+    "a promised node that never came": (
+        autoscaled(
+            "TriggeredScaleUp", "pod triggered scale-up: [{a 1->2 (max: 3)}]", ago(minutes=40)
+        ),
+        "Cluster Autoscaler promised a node 40 min ago, and none has taken the pod.",
+    ),
+    "a mount that has since worked": (
+        starting(("FailedMount", "timed out", ago(minutes=5)), ("Pulling", "Pulling image")),
+        "The pod is starting on n1, and no error is reported.",
+    ),
+    "a back-off hides the pull's error": (
+        starting(
+            ("Failed", 'Failed to pull image "registry.example/app:1": 401 Unauthorized'),
+            state=waiting("ImagePullBackOff", "Back-off pulling image"),
+        ),
+        "cannot be pulled: the registry refuses the node's credentials.",
+    ),
+    "a missing key": (
+        starting(
+            state=waiting("CreateContainerConfigError", "couldn't find key url in Secret shop/db")
+        ),
+        "The Secret db has no key url.",
+    ),
+    "a node that does not exist": (
+        [N1, examples.unseen(nodeName="gone")],
+        "The pod is bound by name to gone, which does not exist.",
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "expected"), CASES.values(), ids=CASES)
+def test_explanation(objects, expected):
+    assert expected in told(*objects)
+
+
+def test_without_nodes_the_scheduler_speaks_and_the_gap_is_named():
+    issue = the_issue(N1, web(cpu=8), unreadable=["Node"])
+
+    assert "not enough free cpu" in plain(issue.explanation)
+    assert "I cannot read nodes" in plain(issue.explanation)
+    assert not any(fix.proven for fix in issue.fixes())
+
+
+def test_an_unbound_claim_is_named_even_when_classes_cannot_be_read():
+    said = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims."
+    objects = [N1, claim("data", "fast"), web(said=said, claims=["data"])]
+
+    assert "The claim data waits for the StorageClass fast." in told(
+        *objects, unreadable=["StorageClass"]
+    )
+
+
+def test_what_could_not_be_checked_is_never_proven():
+    issue = the_issue(node("n1", taints=["a"]), web(resourceClaims=[{"name": "gpu"}], said=""))
+
+    assert "I could not check its device claims." in plain(issue.explanation)
+    assert [fix.proven for fix in issue.fixes()] == [False]
+
+
+def test_replicas_stuck_for_different_reasons_are_one_issue_with_both():
+    pulling = starting(state=waiting("ErrImagePull"))[1]
+    issue = the_issue(N1, web(cpu=8), owned(pulling, "ReplicaSet", "web-abc"))
+
+    assert issue.stuck == 2
+    assert "Too big for n1" in plain(issue.explanation)
+    assert "As for web: The image" in plain(issue.explanation)
+
+
+def test_a_partition_is_no_issue_until_a_pod_is_evicted():
+    running = with_pods(workload("StatefulSet"), on=["n1"])
+    lost = sick("n1", "unreachable", ready="Unknown")
+    assert issues(lost, running) == []
+
+    terminating(running[-1])
+    assert the_issue(lost, running).cause is Cause.NODE_TROUBLE
+    assert issues(N1, running) == []
+
+
+def test_a_lost_zone_is_the_root_that_workloads_share():
+    lost = [sick(name, "unreachable", ready="Unknown") for name in ("n1", "n2")]
+    for each in lost:
+        each["metadata"]["labels"][ZONE] = "a"
+    found = issues(lost, web(), with_pods(workload("Job", "report")))
+
+    assert {plain(each.root.headline) for each in found} == {f"Every node in {ZONE}=a is down."}
+
+
+def test_a_scale_up_for_one_replica_holds_the_workload_and_a_refusal_does_not():
+    objects = web(3, cpu=8)
+    coming = event(
+        objects[-1],
+        "TriggeredScaleUp",
+        "pod triggered scale-up: [{a 1->2 (max: 3)}]",
+        ago(minutes=2),
+    )
+    refusing = event(objects[-1], "NotTriggerScaleUp", "pod didn't trigger scale-up")
+
+    assert the_issue(N1, objects, coming).hold is Hold.SCALING_UP
+    assert the_issue(N1, objects, coming, refusing).hold is None
+
+
+def test_a_fault_in_one_diagnosis_leaves_the_others_whole():
+    odd = with_pods(
+        workload(
+            "Deployment", "odd", extra={"strategy": {"rollingUpdate": {"maxSurge": "x"}}}, cpu=8
+        )
+    )
+    by_name = {each.workload.name: each for each in issues(N1, odd, web(cpu=8))}
+
+    assert "Too big for n1" in plain(by_name["odd"].explanation)
+    assert summaries(by_name["odd"]) == []
+    assert summaries(by_name["web"])[0] == "Fits if you lower the cpu request to 4."
+
+
+def test_a_pod_that_cannot_be_examined_falls_back_to_the_schedulers_words():
+    undated = refused(pod("odd", containers=[container(cpu=8)]), REFUSAL)
+    naive = event(
+        undated,
+        "TriggeredScaleUp",
+        "pod triggered scale-up: [{a 1->2 (max: 3)}]",
+        "2026-03-02T11:59:00",
+    )
+
+    assert told(N1, undated, naive) == (
+        "On 9 nodes, there is not enough free cpu. My own check of this pod failed."
+    )

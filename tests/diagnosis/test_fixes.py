@@ -1,0 +1,140 @@
+"""Which fixes are offered. That the proven ones work is for the conformance tests to show."""
+
+import shlex
+
+import pytest
+
+from bot.diagnosis import Audience, FixKind, Owner, Policy
+from bot.diagnosis.text import plain
+from tests.diagnosis.examples import GPU, N1, evicted, sick, web
+from tests.support.builders import apart_from, deployment, manifest, node, owned, pod, workload
+from tests.support.stuck import summaries, the_issue, with_pods
+
+TAINTED = node("n1", taints=["team=ml"])
+
+
+def best(*objects, **options):
+    return next(the_issue(*objects, **options).fixes())
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        sick("n1", "not-ready"),
+        sick("n1", "memory-pressure"),
+        node("n1", taints=["node-role.kubernetes.io/control-plane"]),
+        node("n1", taints=["ToBeDeletedByClusterAutoscaler=1"]),
+        node("n1", taints=["node.cilium.io/agent-not-ready"]),
+    ],
+)
+def test_lifecycle_and_control_plane_taints_are_never_tolerated(host):
+    [fix] = the_issue(host, web()).fixes()
+
+    assert (fix.proven, fix.owner) == (False, Owner.ADMIN)
+    assert "tolerate" not in plain(fix.summary)
+
+
+def test_a_device_is_never_given_up():
+    busy = pod("busy", on="n1", devices=GPU)
+    issue = the_issue(
+        node("n1", offers={"nvidia.com/gpu": "2"}), busy, web(devices={"nvidia.com/gpu": "2"})
+    )
+
+    assert summaries(issue) == ["Fits if you add 1 node like n1."]
+
+
+def test_a_reserved_pool_comes_after_room_on_the_usual_nodes():
+    issue = the_issue(TAINTED, node("n2"), pod("busy", on="n2", cpu=3), web(cpu=2))
+
+    assert summaries(issue) == [
+        "Fits if you add 1 node like n2.",
+        "Fits if you lower the cpu request to 1.",
+        "Fits if you tolerate team=ml.",
+    ]
+
+
+def test_new_nodes_carry_their_daemons():
+    daemon = owned(pod("agent", on="n1", cpu=1), "DaemonSet", "agent")
+    issue = the_issue(N1, daemon, pod("busy", on="n1", cpu=3), web(2, cpu=2))
+
+    assert summaries(issue)[0] == "Fits if you add 2 nodes like n1."
+
+
+def test_no_replica_count_is_suggested_that_an_autoscaler_would_undo():
+    objects = [N1, web(2, on=["n1"], affinity=apart_from("web"))]
+    target = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+    fewer = "Fits if you run 1 replica in place of 2."
+
+    assert fewer in summaries(the_issue(*objects))
+    assert fewer not in summaries(
+        the_issue(*objects, manifest("HorizontalPodAutoscaler", "web", spec=target))
+    )
+
+
+def test_admins_can_turn_off_kinds_of_fix():
+    policy = Policy(disabled_fixes=frozenset({FixKind.TOLERATE, FixKind.FORCE_DELETE}))
+
+    assert summaries(the_issue(TAINTED, web(), policy=policy)) == []
+    assert len(summaries(the_issue(*evicted("StatefulSet", 1), policy=policy))) == 1
+
+
+def test_admins_advice_replaces_the_toleration():
+    issue = the_issue(TAINTED, web(), policy=Policy(taint_advice={"team": "ask #ml-platform"}))
+
+    assert summaries(issue) == ["Your admins say of team=ml: ask #ml-platform"]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "manager"),
+    [
+        ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "Helm"),
+        (
+            {"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:shop/web"}},
+            "Argo CD",
+        ),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, "Flux"),
+    ],
+)
+def test_a_managed_workload_is_changed_in_its_source(metadata, manager):
+    made = deployment(cpu=8)
+    made["metadata"] |= metadata
+    fix = best(N1, with_pods(made))
+    containers = [{"name": "app", "resources": {"requests": {"cpu": "4"}}}]
+
+    assert plain(fix.source_note).startswith(f"{manager} manages it (shop)")
+    assert fix.source_change == {"spec": {"template": {"spec": {"containers": containers}}}}
+
+
+def test_an_operators_workload_gets_yaml_and_no_commands():
+    fix = best(TAINTED, with_pods(owned(workload("StatefulSet"), "Postgres", "main")))
+
+    assert (fix.proven, fix.commands) == (False, ())
+    assert "Postgres main owns these pods" in plain(fix.source_note)
+    assert "tolerations" in fix.source_change["spec"]["template"]["spec"]
+
+
+def test_hostile_text_stays_one_word_of_a_command():
+    hostile = "x'; rm -rf ~; echo '$(id)"
+    [line] = best(node("n1", taints=[f"team={hostile}"]), web()).commands
+    *words, patch = shlex.split(plain(line))
+
+    assert words == ["kubectl", "-n", "shop", "patch", "deployment", "web", "-p"]
+    assert hostile in patch
+
+
+def test_a_reader_is_not_told_of_other_namespaces_pods():
+    issue = the_issue(N1, pod("vault", "secret", on="n1", host_port=80), web(host_port=80))
+    shown = plain(Audience(may_see="shop".__eq__).text(issue.explanation))
+
+    assert shown == "n1 already has host port 80 taken by a pod of another namespace."
+
+
+def test_hidden_nodes_and_taints_leave_no_trace():
+    said = "0/1 nodes are available: 1 node(s) had untolerated taint {team: ml}."
+    issue = the_issue(node("n1", taints=["team=ml"], cordoned=True), web(said=said))
+    audience = Audience(hide_nodes=True)
+    fix = audience.fix(next(issue.fixes()))
+    shown = plain(audience.text(issue.explanation + issue.scheduler_said) + fix.summary)
+
+    assert fix.commands == ()
+    assert [secret for secret in ("n1", "team", "ml") if secret in shown] == []

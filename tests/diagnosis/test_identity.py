@@ -1,0 +1,87 @@
+import pytest
+
+from bot.diagnosis import Fate, Hold, Policy, Workload, fate
+from tests.diagnosis.examples import N1, web
+from tests.support.builders import deployment, manifest, owned, pod, refused, snapshot, workload
+from tests.support.stuck import REFUSAL, issues, the_issue, with_pods
+
+IGNORE = {"pending-bot/ignore": "true"}
+
+
+def stuck(name, owner=None, generate_name="", **fields):
+    made = refused(pod(name, cpu=8, **fields), REFUSAL)
+    made["metadata"]["generateName"] = generate_name
+    return owned(made, *owner) if owner else made
+
+
+CASES = {
+    "a Deployment": (web(2, cpu=8), ("Deployment", "web")),
+    "one that cannot be read": (
+        [stuck("p", ("ReplicaSet", "web-7d9"), labels={"pod-template-hash": "7d9"})],
+        ("Deployment", "web"),
+    ),
+    "a CronJob's runs": (
+        [
+            *(owned(workload("Job", f"nightly-{run}"), "CronJob", "nightly") for run in "ab"),
+            *(stuck(run, ("Job", f"nightly-{run}")) for run in "ab"),
+        ],
+        ("CronJob", "nightly"),
+    ),
+    "runs that cannot be read": ([stuck("p", ("Job", "nightly-29541360"))], ("CronJob", "nightly")),
+    "an operator": (
+        [
+            owned(workload("StatefulSet", "db"), "Postgres", "main"),
+            stuck("db-0", ("StatefulSet", "db")),
+        ],
+        ("Postgres", "main"),
+    ),
+    "owners in a circle": (
+        [owned(workload("Job", "a"), "Job", "a"), stuck("p", ("Job", "a"))],
+        ("Job", "a"),
+    ),
+    "a family by generateName": (
+        [stuck(name, None, "runner-") for name in "ab"],
+        ("Pod", "runner"),
+    ),
+    "a family by label": ([stuck(name, labels={"app": "etl"}) for name in "ab"], ("Pod", "etl")),
+}
+
+
+@pytest.mark.parametrize(("objects", "expected"), CASES.values(), ids=CASES)
+def test_pods_are_one_issue_under_their_top_owner(objects, expected):
+    assert the_issue(N1, objects).workload == expected
+
+
+def test_the_worst_comes_first():
+    found = issues(
+        N1,
+        with_pods(deployment("partly", 2, cpu=3), on=["n1"]),
+        stuck("ordinary"),
+        stuck("urgent", priority=100),
+    )
+
+    assert [each.workload.name for each in found] == ["urgent", "ordinary", "partly"]
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        ([stuck("p")], None),
+        ([stuck("p", annotations=IGNORE)], Hold.IGNORED),
+        ([stuck("p"), manifest("Namespace", "shop", annotations=IGNORE)], Hold.IGNORED),
+        ([stuck("p", ("Job", "j")), manifest("Job", "j", annotations=IGNORE)], Hold.IGNORED),
+        ([stuck("p", namespace="ci-17")], Hold.IGNORED),
+        ([stuck("p", priority=-10)], Hold.PLACEHOLDER),
+        ([stuck("p", schedulingGates=[{"name": "a"}])], Hold.QUEUED),
+    ],
+)
+def test_holds(objects, expected):
+    assert the_issue(N1, objects, policy=Policy(excluded_namespaces=("ci-*",))).hold is expected
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [(web(on=["n1"]), Fate.RUNNING), (web(0), Fate.IDLE), ([], Fate.DELETED)],
+)
+def test_fate(objects, expected):
+    assert fate(snapshot(N1, *objects), "shop", Workload("Deployment", "web")) is expected

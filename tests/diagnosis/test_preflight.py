@@ -1,0 +1,116 @@
+import pytest
+
+from bot.diagnosis import Policy
+from bot.diagnosis.preflight import Outlook, foresee
+from bot.diagnosis.text import plain
+from tests.support.builders import (
+    NOW,
+    apart_from,
+    claim,
+    deployment,
+    manifest,
+    near,
+    node,
+    pod,
+    slim,
+    snapshot,
+    storage_class,
+    workload,
+)
+from tests.support.stuck import with_pods
+
+FITS, STUCK, UNKNOWN = Outlook
+N1 = node("n1")
+LIVE = [N1, *with_pods(deployment(cpu=3), on=["n1"])]
+
+
+def forecasts(cluster, *manifests):
+    return foresee(snapshot(*cluster), [*map(slim, manifests)], NOW, Policy())
+
+
+def with_claim_template(class_name):
+    return workload(
+        "StatefulSet", replicas=2, extra={"volumeClaimTemplates": [claim("data", class_name)]}
+    )
+
+
+def limited(**limit):
+    return manifest("LimitRange", "defaults", spec={"limits": [limit]})
+
+
+def quota(**hard):
+    return manifest("ResourceQuota", "team", status={"hard": hard})
+
+
+CASES = {
+    "room for all replicas": ([N1], [deployment(replicas=4, cpu=1)], [FITS]),
+    "room for some": ([N1], [deployment(replicas=5, cpu=1)], [STUCK]),
+    "workloads share the room": ([N1], [deployment(name, cpu=3) for name in "ab"], [FITS, STUCK]),
+    "a companion further down": (
+        [N1],
+        [deployment(affinity=near("db")), deployment("db")],
+        [FITS, FITS],
+    ),
+    "replicas that shun each other": (
+        [N1],
+        [deployment(replicas=2, affinity=apart_from("web"))],
+        [STUCK],
+    ),
+    "a limit is the request": (
+        [N1],
+        [deployment(containers=[{"name": "a", "resources": {"limits": {"cpu": 8}}}])],
+        [STUCK],
+    ),
+    "a LimitRange's default": (
+        [N1, limited(defaultRequest={"cpu": "8"})],
+        [deployment(cpu=None)],
+        [STUCK],
+    ),
+    "a quota": ([N1, quota(cpu="1")], [deployment(replicas=2, cpu=1)], [STUCK]),
+    "what runs already": (LIVE, [deployment(cpu=3)], [FITS]),
+    "more of what runs already": (LIVE, [deployment(replicas=2, cpu=3)], [STUCK]),
+    "a rollout without room to surge": (LIVE, [deployment(cpu=2)], [STUCK]),
+    "a rollout that recreates": (
+        LIVE,
+        [deployment(cpu=2, extra={"strategy": {"type": "Recreate"}})],
+        [FITS],
+    ),
+    "a DaemonSet skips tainted nodes": (
+        [N1, node("n2", 1, taints=["a"])],
+        [workload("DaemonSet", cpu=2)],
+        [FITS],
+    ),
+    "a DaemonSet needs every node": ([N1, node("n2", 1)], [workload("DaemonSet", cpu=2)], [STUCK]),
+    "a CronJob": ([N1], [workload("CronJob", replicas=3, cpu=2)], [STUCK]),
+    "bare pods": ([N1], [pod(name, cpu=3, labels={"app": "a"}) for name in "ab"], [FITS, STUCK]),
+    "claims that will be provisioned": (
+        [N1, storage_class("fast")],
+        [with_claim_template("fast")],
+        [FITS],
+    ),
+    "claims of a missing class": (
+        [N1, storage_class("fast")],
+        [with_claim_template("fsat")],
+        [STUCK],
+    ),
+    "a claim beside it": (
+        [N1, storage_class("s")],
+        [deployment(claims=["c"]), claim("c", "s")],
+        [FITS],
+    ),
+    "a device claim": ([N1], [deployment(resourceClaims=[{"name": "gpu"}])], [UNKNOWN]),
+    "no nodes": ([], [deployment()], [STUCK]),
+}
+
+
+@pytest.mark.parametrize(("cluster", "manifests", "expected"), CASES.values(), ids=CASES)
+def test_outlook(cluster, manifests, expected):
+    assert [each.outlook for each in forecasts(cluster, *manifests)] == expected
+
+
+def test_the_explanation_and_fixes_are_those_of_a_stuck_pod():
+    [forecast] = forecasts([node("n1", taints=["team=ml"])], deployment(replicas=2))
+    [fix] = forecast.fixes
+
+    assert "reserved by the taint team=ml" in plain(forecast.explanation)
+    assert (plain(fix.summary), fix.proven) == ("Fits if you tolerate team=ml.", True)

@@ -1,0 +1,91 @@
+"""The masks and overlays against the slow and obvious way of doing the same."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.fit import Scene, fit
+from bot.fit.placement import place
+from bot.model import Store
+from tests.support.builders import (
+    ZONE,
+    apart_from,
+    expression,
+    near,
+    node,
+    node_affinity,
+    pod,
+    slim,
+    snapshot,
+    spread,
+)
+
+values = st.sampled_from(["1", "2", "10", "x"])
+keys = st.sampled_from([ZONE, "size"])
+apps = st.sampled_from(["web", "db"])
+expressions = st.builds(
+    expression,
+    keys,
+    st.sampled_from(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
+    values,
+)
+nodes = st.lists(
+    st.tuples(st.integers(1, 4), st.dictionaries(keys, values)), min_size=1, max_size=5
+).map(lambda rows: [node(f"n{i}", cpu, labels=labels) for i, (cpu, labels) in enumerate(rows)])
+specs = st.fixed_dictionaries(
+    {"cpu": st.integers(0, 3), "labels": apps.map(lambda app: {"app": app})},
+    optional={
+        "host_port": st.just(80),
+        "affinity": st.builds(apart_from, apps) | st.builds(near, apps, keys),
+        "topologySpreadConstraints": st.builds(lambda app: [spread(app)], apps),
+    },
+)
+
+
+def blockers(candidate, scene):
+    found = fit(candidate, scene)
+    return {
+        each.name: [blocker.kind for blocker in found.blockers_on(scene.nodes.bit(each.name))]
+        for each in scene.nodes.nodes
+    }
+
+
+@given(nodes, st.lists(st.lists(expressions, min_size=1, max_size=2), min_size=1, max_size=2))
+def test_masks_select_the_nodes_that_meet_a_term(made, terms):
+    table = snapshot(*made).nodes
+    required = slim(pod("p", affinity=node_affinity(*terms))).spec.affinity.node_affinity.required
+
+    assert list(table.members(table.matching(required))) == [
+        each
+        for each in table.nodes
+        if any(
+            all(rule.accepts(each.labels.get(rule.key)) for rule in term.match_expressions)
+            for term in required.terms
+        )
+    ]
+
+
+@given(nodes, st.lists(st.tuples(specs, st.integers(0, 4), st.sampled_from("+-="))), specs)
+def test_a_scene_equals_a_snapshot_with_the_same_changes(made, rows, spec):
+    hosts = [slim(each) for each in made]
+    pods = [
+        (slim(pod(f"p{i}", on=hosts[host % len(hosts)].name, **fields)), change)
+        for i, (fields, host, change) in enumerate(rows)
+    ]
+    scene = Scene(Store(hosts + [each for each, change in pods if change != "+"]).snapshot())
+    for each, change in pods:
+        if change != "=":
+            (scene.add if change == "+" else scene.remove)(each)
+    rebuilt = Store(hosts + [each for each, change in pods if change != "-"]).snapshot()
+
+    candidate = slim(pod("new", **spec))
+    assert blockers(candidate, scene) == blockers(candidate, Scene(rebuilt))
+
+
+@given(nodes, specs, st.integers(1, 8), st.integers(0, 3))
+def test_placing_overfills_no_node_and_leaves_no_pod_that_fits(made, spec, replicas, seed):
+    scene = Scene(snapshot(*made))
+    left = place([slim(pod(f"p{i}", **spec)) for i in range(replicas)], scene, seed)
+
+    assert len(left) + len(scene.added) == replicas
+    assert all(scene.free(each, "cpu") >= 0 for each in scene.nodes.nodes)
+    assert not any(fit(each, scene).open_nodes for each in left)

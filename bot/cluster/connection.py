@@ -67,11 +67,15 @@ class Connection:
         """Its address, without any user and password."""
         return str(self._client.configuration.host).rpartition("://")[2].rpartition("@")[2]
 
-    def allowed(self, verb: str, group: str, resource: str, namespace: str | None = None) -> bool:
+    def allowed(
+        self, verb: str, group: str, resource: str, namespace: str | None = None, name: str = ""
+    ) -> bool:
         """Without a namespace, whether it is allowed in all of them."""
         action = {"verb": verb, "group": group, "resource": resource, "namespace": namespace or ""}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        review = self.request("POST", path, _AccessReview, {"spec": {"resourceAttributes": action}})
+        review = self.request(
+            "POST", path, _AccessReview, {"spec": {"resourceAttributes": action | {"name": name}}}
+        )
         return review.status.allowed
 
     def request(

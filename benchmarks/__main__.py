@@ -1,0 +1,26 @@
+import sys
+
+import click
+
+from benchmarks import table_a, table_b
+
+
+@click.command()
+@click.argument("tables", nargs=-1, type=click.Choice(["A", "B"], case_sensitive=False))
+@click.option("--churn-seconds", type=click.IntRange(1), default=300, show_default=True)
+def main(tables, churn_seconds):
+    """Measures both tables, or the one named. Exits 1 if a target is missed."""
+    missed = False
+    for name, title, figures in (
+        ("A", f"A real control plane: {table_a.SIZE}", table_a.measure()),
+        ("B", f"A replay: {table_b.SIZE}", table_b.measure(churn_seconds)),
+    ):
+        if name in tables or not tables:
+            click.echo(f"{name}. {title}")
+            for figure in figures:
+                click.echo(figure)
+                missed |= figure.missed
+    sys.exit(missed)
+
+
+main()

@@ -1,0 +1,56 @@
+"""What a process costs, as Linux accounts for it."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+# A child's ru_maxrss starts at its parent's peak, so the child tells its own as it exits.
+_METERED = """
+import atexit, runpy, sys
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+class Cost(NamedTuple):
+    cpu: float  # seconds
+    peak: float  # MB
+
+
+def environment(kubeconfig, **settings):
+    """Nothing is inherited that could point at a real cluster or a real Slack."""
+    return {"PATH": os.environ["PATH"], "KUBECONFIG": str(kubeconfig), **settings}
+
+
+def run_module(kubeconfig, module, *arguments, status=0):
+    """Its cost and its output."""
+    command = [sys.executable, "-c", _METERED, module, *arguments]
+    before = _children_cpu()
+    done = subprocess.run(
+        command, env=environment(kubeconfig), capture_output=True, text=True, timeout=900
+    )
+    if done.returncode != status:
+        raise RuntimeError(f"{module} exited with {done.returncode}:\n{done.stderr}")
+    return Cost(_children_cpu() - before, _megabytes(done.stderr, "VmHWM")), done.stdout
+
+
+def cpu_seconds(pid):
+    return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) would give.
+
+
+def memory(pid, field):
+    """In MB. VmRSS is what is resident now, and VmHWM the most that ever was."""
+    return _megabytes(Path(f"/proc/{pid}/status").read_text(), field)
+
+
+def _megabytes(status, field):
+    return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) * 1024 / 1e6
+
+
+def _children_cpu():
+    times = os.times()
+    return times.children_user + times.children_system

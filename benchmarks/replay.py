@@ -1,0 +1,110 @@
+"""Serves a generated cluster as an API server would: lists in pages, watches, and 410 Gone."""
+
+import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from urllib.parse import parse_qsl, urlsplit
+
+from msgspec.json import encode
+
+from benchmarks import manifests
+from bot.model import KINDS
+from tests.support import builders
+
+_KINDS = {kind.plural: name for name, kind in KINDS.items()}
+_GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
+
+
+class Replay:
+    """For one client. Pods are spelled out only as they are sent, since all would take 1 GB."""
+
+    def __init__(self, cluster):
+        self._nodes = cluster.size.nodes
+        self._objects = {kind: [] for kind in KINDS}
+        events = map(self._event, cluster.pending)
+        for each in (*cluster.namespaces, *cluster.nodes, *cluster.controllers, *events):
+            self._objects[each["kind"]].append(encode(manifests.as_stored(each)))
+        self._templates = {}
+        self._pods = {each.name: (each, "Running") for each in cluster.running}
+        self._pods |= {each.name: (each, "Pending") for each in cluster.pending}
+        for each in self._pods.values():
+            self._template(*each)
+        self._listed_pods = []
+        self._changes = {kind: SimpleQueue() for kind in KINDS}
+        self._unread = set(KINDS)
+
+    @property
+    def is_read(self):
+        """Whether the client has listed every kind, and gone on to watch it."""
+        return not self._unread
+
+    def change(self, type_, replica, stage):
+        """The stage is Pending, Running or Terminating."""
+        if type_ == "DELETED":
+            del self._pods[replica.name]
+        else:
+            self._pods[replica.name] = replica, stage
+        pod = self._pod(replica, stage)
+        self._changes["Pod"].put(b'{"type":"%b","object":%b}\n' % (type_.encode(), pod))
+
+    def expire_watches(self):
+        self._unread = set(KINDS)
+        for changes in self._changes.values():
+            changes.put(_GONE)
+
+    def answer(self, _method, url, _body):
+        parts = urlsplit(url)
+        kind, query = _KINDS[parts.path.rpartition("/")[2]], dict(parse_qsl(parts.query))
+        if "watch" in query:
+            return 200, self._watch(kind, int(query["timeoutSeconds"]))
+        return 200, [self._page(kind, int(query.get("continue", 0)), int(query["limit"]))]
+
+    def _page(self, kind, start, limit):
+        if kind == "Pod" and not start:
+            self._listed_pods = sorted(self._pods.values(), key=lambda it: _key(it[0]))
+        listed = self._listed_pods if kind == "Pod" else self._objects[kind]
+        end = start + limit
+        items = listed[start:end]
+        metadata = {"resourceVersion": "1", "continue": str(end) if end < len(listed) else ""}
+        body = b",".join((self._pod(*each) for each in items) if kind == "Pod" else items)
+        return b'{"metadata":%b,"items":[%b]}' % (encode(metadata), body)
+
+    def _watch(self, kind, seconds):
+        self._unread.discard(kind)
+        deadline = time.monotonic() + seconds
+        with suppress(Empty):
+            while (left := deadline - time.monotonic()) > 0:
+                yield (change := self._changes[kind].get(timeout=left))
+                if change is _GONE:
+                    return
+
+    def _pod(self, replica, stage):
+        suffix = replica.name.rpartition("-")[2]
+        blanks = {b"suffix": suffix.encode(), b"node": replica.node.encode()}
+        return self._template(replica, stage) % blanks
+
+    def _template(self, replica, stage):
+        owner = replica.owner["metadata"]["name"]
+        key = owner, stage, replica.verdict
+        if key not in self._templates:
+            made = manifests.pod(replica.owner, f"{owner}-%(suffix)b", "%(node)b")
+            made["metadata"]["uid"] = manifests.uid(owner)[:-5] + "%(suffix)b"
+            if replica.verdict:
+                made = builders.refused(made, self._verdict(replica), manifests.BORN)
+            elif stage != "Pending":
+                made["status"] = manifests.running_status(made)
+            if stage == "Terminating":
+                made["metadata"]["deletionTimestamp"] = manifests.BORN
+            self._templates[key] = encode(manifests.as_stored(made))
+        return self._templates[key]
+
+    def _verdict(self, replica):
+        return f"0/{self._nodes} nodes are available: {self._nodes} {replica.verdict}."
+
+    def _event(self, replica):
+        pod = builders.manifest("Pod", replica.name, replica.namespace)
+        return builders.event(pod, "FailedScheduling", self._verdict(replica), manifests.BORN)
+
+
+def _key(replica):
+    return replica.namespace, replica.name

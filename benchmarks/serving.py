@@ -1,0 +1,66 @@
+"""The real `pending-bot serve`, as a process of its own, with a stand-in Slack."""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks import processes
+from bot.demo.standin import StandInSlack
+
+_PATIENCE = 600
+
+
+@contextmanager
+def serving(kubeconfig, **settings):
+    with StandInSlack() as slack, tempfile.TemporaryDirectory() as folder:
+        environment = processes.environment(
+            kubeconfig,
+            SLACK_API_URL=slack.api_url,
+            SLACK_BOT_TOKEN=slack.bot_token,
+            SLACK_APP_TOKEN=slack.app_token,
+            PENDING_BOT_CHANNEL="#alerts",
+            PENDING_BOT_STATE=str(Path(folder, "state.db")),
+            PENDING_BOT_HOST="127.0.0.1",
+            PENDING_BOT_PORT="0",
+            PENDING_BOT_LOG_LEVEL="WARNING",
+            **settings,
+        )
+        process = subprocess.Popen([sys.executable, "-m", "bot.cli", "serve"], env=environment)
+        try:
+            yield RunningBot(process, slack)
+        finally:
+            process.kill()
+            process.wait()
+
+
+class RunningBot:
+    def __init__(self, process, slack):
+        self._process = process
+        self._slack = slack
+
+    def cpu_seconds(self):
+        return processes.cpu_seconds(self._process.pid)
+
+    def memory(self):
+        return processes.memory(self._process.pid, "VmRSS")
+
+    def peak_memory(self):
+        return processes.memory(self._process.pid, "VmHWM")
+
+    def has_posted_digest(self):
+        return any("stuck" in message.text for message in self._slack.messages())
+
+    def ask(self, namespace):
+        """The seconds from the command until Slack has the answer, and the answer's words."""
+        interaction = self._slack.command(f"/pending {namespace}")
+        answer = interaction.answer(timeout=_PATIENCE)
+        if "Fits if you" not in answer.readable:
+            raise RuntimeError(f"An answer has no proven fix:\n{answer.readable}")
+        return self._slack.calls("response_url")[-1].at - interaction.started, answer.readable
+
+    def wait_for(self, predicate):
+        self._slack.wait_for(lambda: self._process.poll() is not None or predicate(), _PATIENCE)
+        if self._process.returncode is not None:
+            raise RuntimeError(f"The bot exited with {self._process.returncode}")

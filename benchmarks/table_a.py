@@ -1,0 +1,94 @@
+"""A real control plane, where the bot is measured beside the official client and kubectl."""
+
+import json
+import time
+from statistics import median, quantiles
+
+from benchmarks.cluster import Cluster, Size
+from benchmarks.figures import Figure
+from benchmarks.loopback import api_server
+from benchmarks.processes import run_module
+from benchmarks.real_cluster import RealCluster
+from benchmarks.relay import Relay
+from benchmarks.serving import serving
+
+SIZE = Size(nodes=1_000, running=20_000, pending=200, shapes=200)
+_COMMANDS = 100
+_RUNS = 3
+
+
+def measure():
+    cluster = Cluster(SIZE)
+    with RealCluster() as control_plane:
+        control_plane.fill(cluster)
+        yield from cold_explain(control_plane)
+        yield from commands(control_plane, cluster)
+
+
+def cold_explain(control_plane):
+    theirs, ours = [], []
+    for _ in range(_RUNS):  # In turns, so that a busy spell falls on both.
+        theirs.append(run_module(control_plane.kubeconfig, "benchmarks.client_models")[0])
+        ours.append(_explain(control_plane.kubeconfig))
+    their_cpu, their_peak = map(median, zip(*theirs, strict=True))
+    our_cpu, our_peak = map(median, zip(*ours, strict=True))
+    yield Figure("The client's models list pods and nodes: CPU", their_cpu, "s")
+    yield Figure("The client's models list pods and nodes: peak memory", their_peak, "MB")
+    yield Figure("Cold explain -A with fixes: CPU", our_cpu, "s", their_cpu / 4)
+    yield Figure("Cold explain -A with fixes: peak memory", our_peak, "MB", their_peak / 8)
+
+
+def commands(control_plane, cluster):
+    namespace = cluster.pending[0].namespace
+    stuck = [each for each in cluster.pending if each.namespace == namespace]
+    describe = median(_describe(control_plane, stuck) for _ in range(_RUNS))
+    yield Figure(f"kubectl describe of {len(stuck)} pending pods", describe * 1000, "ms")
+    relay = Relay(control_plane)
+    with api_server(relay.answer) as kubeconfig, serving(kubeconfig, PENDING_BOT_GRACE="0s") as bot:
+        bot.wait_for(bot.has_posted_digest)
+        requests_before = relay.requests
+        calm = [bot.ask(namespace)[0] for _ in range(_COMMANDS)]
+        changed = [*_answers_after_changes(control_plane, bot, stuck[0])]
+        requests, peak = relay.requests - requests_before, bot.peak_memory()
+    yield Figure("/pending: p95", _p95(calm) * 1000, "ms", describe * 1000 / 20)
+    yield Figure("/pending after a change: p95", _p95(changed) * 1000, "ms", describe * 1000 / 20)
+    yield Figure("API requests caused by the commands", requests, at_most=0)
+    yield Figure("The running bot: peak memory", peak, "MB")
+
+
+def _explain(kubeconfig):
+    cost, output = run_module(kubeconfig, "bot.cli", "explain", "-A", "-o", "json", status=1)
+    fixed = [issue for issue in json.loads(output)["issues"] if issue["fixes"]]
+    if len(fixed) != SIZE.shapes:
+        raise RuntimeError(f"explain gave fixes for {len(fixed)} workloads of {SIZE.shapes}")
+    return cost
+
+
+def _describe(control_plane, pods):
+    began = time.monotonic()
+    control_plane.kubectl("describe", "pods", "-n", pods[0].namespace, *(it.name for it in pods))
+    return time.monotonic() - began
+
+
+def _answers_after_changes(control_plane, bot, stuck):
+    """Each is the first answer to show a change: a node's new label, and a pod more or less."""
+    extra = stuck._replace(name=f"{stuck.name}x")
+    heading = bot.ask(stuck.namespace)[1].splitlines()[0]
+    for number in range(_COMMANDS):
+        control_plane.patch("Node", "general-0000", {"metadata": {"labels": {"run": str(number)}}})
+        if number % 2:
+            control_plane.delete("Pod", extra.name, extra.namespace, force=True)
+        else:
+            control_plane.create_pod(extra)
+        for _ in range(1000):
+            seconds, words = bot.ask(stuck.namespace)
+            if not words.startswith(heading):
+                break
+        else:
+            raise RuntimeError("The bot's answer did not follow a change")
+        heading = words.splitlines()[0]
+        yield seconds
+
+
+def _p95(values):
+    return quantiles(values, n=20)[-1]

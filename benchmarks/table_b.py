@@ -1,0 +1,93 @@
+"""Kubernetes' own size limit, replayed over HTTP to the real bot."""
+
+import time
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from benchmarks.churn import churn
+from benchmarks.cluster import Cluster, Size
+from benchmarks.figures import Figure
+from benchmarks.loopback import api_server
+from benchmarks.replay import Replay
+from benchmarks.serving import serving
+
+SIZE = Size(nodes=5_000, running=150_000, pending=5_000, shapes=500)
+_CHANGES_PER_SECOND = 200
+_SLACKS_PATIENCE = 3  # seconds
+
+
+class Start(NamedTuple):
+    load_cpu: float
+    digest_cpu: float
+    slowest_command: float
+    peak: float
+
+
+def measure(churn_seconds):
+    with _replayed(Size(*(each // 10 for each in SIZE))) as scene:
+        tenth = _start(*scene)
+    yield Figure("At a tenth of the size: initial load, CPU", tenth.load_cpu, "s")
+    yield Figure("At a tenth of the size: digest pass, CPU", tenth.digest_cpu, "s")
+    yield Figure("At a tenth of the size: peak memory", tenth.peak, "MB")
+    with _replayed(SIZE) as scene:
+        full = _start(*scene)
+        yield Figure("Initial load: CPU", full.load_cpu, "s")
+        yield Figure("A whole digest pass: CPU", full.digest_cpu, "s", full.load_cpu)
+        yield Figure("The slowest command meanwhile", full.slowest_command, "s", _SLACKS_PATIENCE)
+        yield Figure("Growth from a tenth: initial load", full.load_cpu / tenth.load_cpu, "x", 10)
+        yield Figure("Growth from a tenth: digest", full.digest_cpu / tenth.digest_cpu, "x", 10)
+        yield Figure("Growth from a tenth: peak memory", full.peak / tenth.peak, "x", 10)
+        yield from _under_churn(*scene, churn_seconds)
+        yield from _relist(*scene)
+
+
+@contextmanager
+def _replayed(size):
+    cluster = Cluster(size)
+    replay = Replay(cluster)
+    with api_server(replay.answer) as kubeconfig, serving(kubeconfig) as bot:
+        yield cluster, replay, bot
+
+
+def _start(cluster, replay, bot):
+    """The first digest is due at once, so its pass follows the load."""
+    bot.wait_for(lambda: replay.is_read)
+    loaded, waits = bot.cpu_seconds(), []
+
+    def ask_until_posted():
+        waits.append(bot.ask(cluster.pending[0].namespace)[0])
+        time.sleep(0.2)
+        return bot.has_posted_digest()
+
+    bot.wait_for(ask_until_posted)
+    return Start(loaded, bot.cpu_seconds() - loaded, max(waits), bot.peak_memory())
+
+
+def _under_churn(cluster, replay, bot, seconds):
+    cpu, began = bot.cpu_seconds(), time.monotonic()
+    memory = [bot.memory() for _ in churn(cluster, replay, _CHANGES_PER_SECOND, seconds)]
+    share = (bot.cpu_seconds() - cpu) / (time.monotonic() - began)
+    fifth = max(1, seconds // 5)
+    early, late = max(memory[:fifth]), max(memory[-fifth:])
+    what = f"{_CHANGES_PER_SECOND} changes a second for {seconds} s"
+    yield Figure(f"{what}: share of a core", share * 100, "%", 25)
+    yield Figure(f"{what}: lag at the end", _lag(cluster, replay, bot), "s", _SLACKS_PATIENCE)
+    yield Figure(f"{what}: memory, first fifth", early, "MB")
+    yield Figure(f"{what}: memory, last fifth", late, "MB", early * 1.05)
+
+
+def _lag(cluster, replay, bot):
+    """How long one more stuck pod, sent behind all other changes, takes to be in an answer."""
+    like, began = cluster.pending[0], time.monotonic()
+    replay.change("ADDED", cluster.replica_of(like.owner, verdict=like.verdict), "Pending")
+    stuck = sum(each.namespace == like.namespace for each in cluster.pending) + 1
+    bot.wait_for(lambda: f"{stuck} pods stuck" in bot.ask(like.namespace)[1])
+    return time.monotonic() - began
+
+
+def _relist(_cluster, replay, bot):
+    cpu = bot.cpu_seconds()
+    replay.expire_watches()
+    bot.wait_for(lambda: replay.is_read)
+    yield Figure("A relist of every kind: CPU", bot.cpu_seconds() - cpu, "s")
+    yield Figure("Peak memory, the relist included", bot.peak_memory(), "MB", 400)

@@ -145,3 +145,21 @@ def demo(port: int) -> None:
     explain_stuck(Source(None, (recording,)), ("shop",), everywhere=False, output="text")
     click.echo()
     run_demo(port, click.echo)
+
+
+@pending_bot.command()
+def doctor() -> int:
+    """Check the settings, tokens, scopes, channels, rights and store.
+
+    Exits 1 when something is broken.
+    """
+    from bot.app.doctor import Grade, examine
+    from bot.cli.terminal import printable
+
+    marks = {Grade.GOOD: ("✔", "green"), Grade.LIMITED: ("!", "yellow"), Grade.BROKEN: ("✘", "red")}
+    grades = set()
+    for subject, grade, text in examine():
+        mark, colour = marks[grade]
+        click.echo(f"{click.style(f'{mark} {subject}:', colour)} {printable(text)}")
+        grades.add(grade)
+    return 1 if Grade.BROKEN in grades else 0

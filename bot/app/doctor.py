@@ -1,0 +1,167 @@
+"""Checks the set-up, and says how to mend each part."""
+
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import partial
+from typing import NamedTuple
+
+from bot.app.running import check_tokens
+from bot.app.serve import open_state
+from bot.cluster.connection import Connection, connect
+from bot.config import Settings, load_settings
+from bot.model import KINDS, Kind, UserError
+from bot.slack.checkup import NEEDED_SCOPES, channel_refusal, granted_scopes
+from bot.slack.delivery import Delivery, SlackError, Trouble
+from bot.tracking.store import Write
+
+
+class Grade(Enum):
+    GOOD = "good"
+    LIMITED = "limited"
+    BROKEN = "broken"
+
+
+class Result(NamedTuple):
+    subject: str
+    grade: Grade
+    text: str
+
+
+Results = Iterator[Result]
+
+_LEASES = ("coordination.k8s.io", "leases")
+
+
+def examine() -> Results:
+    """One broken part does not stop the checks of the others."""
+    try:
+        settings = load_settings()
+    except UserError as error:
+        yield Result("Settings", Grade.BROKEN, str(error))
+        return
+    yield Result("Settings", Grade.GOOD, "They are valid.")
+    yield from _caught("Slack", partial(_slack, settings))
+    clusters = [(each.name, each.context, each.namespaces) for each in settings.clusters]
+    for name, context, namespaces in clusters or [(settings.cluster_name, None, ())]:
+        subject = f"Cluster {name}".strip()
+        fallback = namespaces or settings.namespaces
+        yield from _caught(subject, partial(_rights, subject, context, fallback))
+    yield from _caught("State", partial(_state, settings))
+
+
+def _caught(subject: str, check: Callable[[], Results]) -> Results:
+    try:
+        yield from check()
+    except UserError as error:
+        yield Result(subject, Grade.BROKEN, str(error))
+    except SlackError as error:
+        yield Result(subject, Grade.BROKEN, f"{error}. Check the network and SLACK_API_URL.")
+
+
+def _slack(settings: Settings) -> Results:
+    delivery = Delivery(check_tokens(settings), settings.slack_api_url)
+    identity = _accepted("SLACK_BOT_TOKEN", partial(delivery.call, "auth.test"))
+    yield Result("Bot token", Grade.GOOD, f"It is of the workspace {identity.get('team')}.")
+    yield from _caught("App token", partial(_app_token, settings, delivery))
+    scopes = granted_scopes(delivery)
+    if scopes is None:
+        yield Result("Scopes", Grade.LIMITED, "Slack did not list them, so they are unchecked.")
+    elif missing := " and ".join(sorted(NEEDED_SCOPES - scopes)):
+        remedy = "Add that under OAuth & Permissions, and reinstall the app."
+        yield Result("Scopes", Grade.BROKEN, f"The app lacks {missing}. {remedy}")
+    else:
+        yield Result("Scopes", Grade.GOOD, "The app has all that it needs.")
+    router = settings.router
+    channels = [route.channel for route in (router.default, *router.routes) if route.channel]
+    if not channels:
+        text = "None is set, so only annotated namespaces get digests. Set PENDING_BOT_CHANNEL."
+        yield Result("Channel", Grade.LIMITED, text)
+    for channel in dict.fromkeys(channels):
+        if code := channel_refusal(
+            delivery, channel, str(identity["user_id"]), scopes or frozenset()
+        ):
+            remedy = "Check its name or id, and type /invite @pending-bot in it."
+            yield Result(f"Channel {channel}", Grade.BROKEN, f"Slack says {code}. {remedy}")
+        else:
+            yield Result(f"Channel {channel}", Grade.GOOD, "The bot can post there.")
+
+
+def _app_token(settings: Settings, delivery: Delivery) -> Results:
+    if token := settings.slack_app_token:
+        opening = partial(delivery.call, "apps.connections.open", token.get_secret_value())
+        _accepted("SLACK_APP_TOKEN", opening)
+        yield Result("App token", Grade.GOOD, "It can open a socket.")
+    else:
+        yield Result("HTTP mode", Grade.GOOD, "Only a request from Slack can test the secret.")
+
+
+def _accepted(variable: str, call: Callable[[], dict[str, object]]) -> dict[str, object]:
+    try:
+        return call()
+    except SlackError as error:
+        if error.trouble is Trouble.PASSING:
+            raise
+        remedy = "Copy it again from your Slack app."
+        raise UserError(f"Slack refused {variable} ({error.code}). {remedy}") from None
+
+
+def _rights(subject: str, context: str | None, namespaces: tuple[str, ...]) -> Results:
+    connection = connect(context)
+    everywhere = _may_read(connection, KINDS["Pod"], None)
+    places = [None] if everywhere else namespaces or [connection.default_namespace]
+    unread = [
+        kind.plural
+        for kind in KINDS.values()
+        if not all(
+            _may_read(connection, kind, each if kind.namespaced else None) for each in places
+        )
+    ]
+    remedy = "Grant list and watch, as manifests/base/reader.yaml does."
+    where = "every namespace" if everywhere else ", ".join(filter(None, places))
+    if "pods" in unread:
+        yield Result(subject, Grade.BROKEN, f"The bot may not read pods in {where}. {remedy}")
+    elif unread or not everywhere:
+        lack = f", but not {', '.join(unread)}" if unread else ""
+        text = f"The bot reads pods in {where}{lack}, so its answers say less. {remedy}"
+        yield Result(subject, Grade.LIMITED, text)
+    else:
+        yield Result(subject, Grade.GOOD, f"The bot can read all it needs at {connection.server}.")
+
+
+def _may_read(connection: Connection, kind: Kind, namespace: str | None) -> bool:
+    return all(
+        connection.allowed(verb, kind.group, kind.plural, namespace) for verb in ("list", "watch")
+    )
+
+
+def _state(settings: Settings) -> Results:
+    store, _ = open_state(settings)
+    records = len(store.load())
+    if settings.state_in_cluster:
+        _require_state_rights(settings)
+    else:
+        store.write({"doctor": Write("")})
+        store.write({"doctor": Write(None)})
+    yield Result("State", Grade.GOOD, f"It can be read and written. Records: {records:,}.")
+
+
+def _require_state_rights(settings: Settings) -> None:
+    home = connect()
+    namespace = settings.state_namespace or home.default_namespace
+    needed = [
+        ("create", "", "configmaps", ""),
+        ("update", "", "configmaps", "pending-bot-state-0"),
+        ("create", *_LEASES, ""),
+        ("get", *_LEASES, "pending-bot"),
+        ("update", *_LEASES, "pending-bot"),
+    ]
+    denied = [
+        f"{verb} {resource}"
+        for verb, group, resource, name in needed
+        if not home.allowed(verb, group, resource, namespace, name)
+    ]
+    if denied:
+        raise UserError(
+            f"In {namespace}, the bot may not {', '.join(denied)}. "
+            "Grant that, as manifests/base/state.yaml does."
+        )

@@ -1,0 +1,231 @@
+import json
+import os
+import sys
+from importlib.resources import files
+
+import pytest
+import yaml
+
+from bot.cli.commands import pending_bot
+from bot.cli.commands import run as run_in_process
+from tests.support.builders import deployment, manifest, node, pod, refused
+from tests.support.commands import SCRIPTS, run
+
+DEMO = str(files("bot.demo") / "cluster.json")
+
+
+@pytest.fixture
+def cli(capsys):
+    def invoke(*arguments):
+        code = run_in_process(pending_bot, "pending-bot", [*map(str, arguments)])
+        return code, *capsys.readouterr()
+
+    return invoke
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(*manifests, name="cluster.yaml"):
+        (tmp_path / name).write_text(yaml.safe_dump_all(manifests))
+        return tmp_path / name
+
+    return save
+
+
+def test_json_has_the_public_fields(cli):
+    code, out, _ = cli("explain", "shop/checkout", "--from", DEMO, "-o", "json")
+    [issue] = json.loads(out)["issues"]
+
+    assert code == 1
+    assert (issue["namespace"], issue["workload"]) == (
+        "shop",
+        {"kind": "Deployment", "name": "checkout"},
+    )
+    assert len(issue["pods"]) == 2
+    assert issue["explanation"].startswith("Not enough memory: each pod asks for 8Gi")
+    assert len(issue["nodes"]) == 6
+    assert issue["nodes"][0] == {
+        "name": "node-7",
+        "blockers": [
+            {
+                "class": "InsufficientResource",
+                "resource": "memory",
+                "requested": "8Gi",
+                "free": "5392Mi",
+                "allocatable": "16Gi",
+            }
+        ],
+    }
+    assert [(fix["proven"], len(fix["commands"])) for fix in issue["fixes"]] == [
+        (True, 0),
+        (True, 1),
+        (True, 1),
+    ]
+
+
+def test_everywhere_lists_only_the_nearest_nodes(cli):
+    issues = json.loads(cli("explain", "-A", "--from", DEMO, "-o", "json")[1])["issues"]
+
+    assert {each["namespace"] for each in issues} == {"shop", "data"}
+    assert {len(each["nodes"]) for each in issues} == {5}
+
+
+@pytest.mark.parametrize(
+    "words", [["-n", "shop"], [" SHOP "], ["–n", "shop"], ["—namespace", "shop"]]
+)
+def test_a_namespace_as_people_type_it(cli, words):
+    assert cli("explain", *words, "--from", DEMO) == cli("explain", "shop", "--from", DEMO)
+
+
+def test_a_calm_namespace_exits_zero(cli):
+    assert cli("explain", "platform", "--from", DEMO) == (
+        0,
+        "✔ Nothing is stuck in platform.\n",
+        "",
+    )
+
+
+def test_slack_output_is_a_message(cli):
+    payload = json.loads(cli("explain", "shop", "--from", DEMO, "-o", "slack")[1])
+
+    assert "`memory`" in json.dumps(payload["blocks"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["shpo", "--from", DEMO], "There is no namespace shpo. Did you mean shop?"),
+        (["shop/chekout", "--from", DEMO], "Did you mean checkout?"),
+        (["--from", "missing.json"], "missing.json"),
+        (["--from", DEMO, "--context", "a"], "give only one"),
+        (["shop"], "KUBECONFIG"),
+    ],
+)
+def test_a_mistake_gets_one_line(cli, arguments, expected):
+    code, out, err = cli("explain", *arguments)
+
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert expected in err
+
+
+def test_files_without_pods_are_not_all_clear(cli, saved):
+    code, _, err = cli("explain", "--from", saved(node("n1")))
+
+    assert code == 2
+    assert "hold no pods" in err
+
+
+def test_text_from_a_cluster_cannot_drive_the_terminal(cli, saved):
+    hostile = refused(pod("web"), "0/1 nodes are available: 1 \x1b]0;x\x07[bold]loud[/bold].")
+    _, out, _ = cli("explain", "--from", saved(hostile))
+
+    assert "[bold]loud[/bold]" in out
+    assert "\x1b" not in out
+
+
+def test_parse_explains_a_pasted_event(cli):
+    pasted = (
+        "  Warning  FailedScheduling  3m (x4 over 9m)  default-scheduler  0/5 nodes are available: "
+        "3 node(s) had untolerated taint {dedicated: gpu}, 2 Insufficient cpu. preemption: 0/5 "
+        "nodes are available: 5 No preemption victims found for incoming pod."
+    )
+    code, out, _ = cli("parse", pasted)
+
+    assert code == 0
+    assert "On 2 nodes, there is not enough free cpu." in out
+    assert "On 3 nodes, the node is reserved by the taint dedicated=gpu" in out
+    assert "no pod of lower priority" in out
+
+
+def test_parse_reads_standard_input_without_loading_the_clients():
+    message = "0/3 nodes are available: 3 Too many pods."
+    done = run(
+        "-X",
+        "importtime",
+        "-m",
+        "bot.cli",
+        "parse",
+        "-o",
+        "json",
+        program=sys.executable,
+        stdin=message,
+    )
+    answer = json.loads(done.stdout)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+    assert answer["total_nodes"] == 3
+    assert (
+        answer["reasons"][0].items()
+        >= {"class": "InsufficientResource", "resource": "pods"}.items()
+    )
+    assert "click" in imported
+    assert not imported & {"kubernetes", "slack_bolt", "slack_sdk"}
+
+
+HELM_OUTPUT = """\
+---
+# Source: shop/templates/empty.yaml
+---
+apiVersion: v1
+kind: Service
+metadata: {name: api}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: api
+  annotations:
+spec:
+  replicas: 2
+  template:
+    spec:
+      tolerations:
+      containers:
+        - name: api
+          resources: {limits: {cpu: %s}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("cpu", "code", "expected"), [(1, 0, "would be scheduled"), (99, 1, "99 cpu")]
+)
+def test_check_guards_a_pipeline(cpu, code, expected):
+    done = run("check", "-f", "-", "-n", "shop", "--from", DEMO, stdin=HELM_OUTPUT % cpu)
+
+    assert (done.returncode, done.stderr) == (code, "")
+    assert "shop/api" in done.stdout
+    assert "admission webhooks" in done.stdout
+    assert expected in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("made", "expected"),
+    [
+        (deployment(memory="1GB"), "'1GB' is not a quantity"),
+        (deployment(replicas=10**9), "the most that can be checked"),
+        (deployment() | {"kind": "Deploymnet"}, "apps/v1 has no kind Deploymnet"),
+        (manifest("Deployment", "web"), "has no containers"),
+    ],
+)
+def test_check_names_what_is_wrong_with_a_manifest(cli, saved, made, expected):
+    code, _, err = cli("check", "-f", saved(made), "--from", DEMO)
+
+    assert (code, err.count("\n")) == (2, 1)
+    assert expected in err
+
+
+def test_on_a_real_cluster_kubectl_pending_explains_what_check_foresaw(cluster, saved):
+    cluster.create(node("n1", taints=["dedicated=ml"]), manifest("Namespace", "shop"))
+    cause = "n1 is reserved by the taint dedicated=ml"
+    checked = run("check", "-f", saved(deployment()), KUBECONFIG=cluster.kubeconfig)
+    assert (checked.returncode, cluster.list("Deployment")) == (1, [])
+    assert cause in checked.stdout
+
+    cluster.create(deployment())
+    cluster.wait_for(lambda: any(each["status"].get("conditions") for each in cluster.list("Pod")))
+    path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+    explained = run(
+        "pending", "shop", program=cluster.bin / "kubectl", KUBECONFIG=cluster.kubeconfig, PATH=path
+    )
+    assert explained.returncode == 1
+    assert cause in explained.stdout

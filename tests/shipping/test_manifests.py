@@ -1,0 +1,128 @@
+"""The manifests on a real API server, and the bot with exactly their ServiceAccount's rights."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import yaml
+
+from bot.demo import StandInSlack
+from bot.slack.checkup import NEEDED_SCOPES
+from bot.tracking.configmaps import SHARDS
+from tests.support.builders import deployment, manifest, node
+from tests.support.commands import SCRIPTS, run, slack_environment
+from tests.support.control_plane import ControlPlane
+
+MANIFESTS = Path(__file__).parents[2] / "manifests"
+
+
+@pytest.fixture(scope="module")
+def plane(kubernetes_binaries):
+    """Its own, since roles and Pod Security labels would outlive a reset."""
+    with ControlPlane() as started:
+        started.create(node("n1"), node("n2"), manifest("Namespace", "shop"), deployment(cpu=8))
+        yield started
+
+
+@pytest.fixture
+def slack():
+    with StandInSlack() as started:
+        yield started
+
+
+def environment(plane, slack, namespace):
+    return slack_environment(slack) | {
+        "KUBECONFIG": str(plane.kubeconfig_for(namespace, "pending-bot")),
+        "PENDING_BOT_STATE": "cluster",
+        "PENDING_BOT_CHANNEL": "#alerts",
+        "PENDING_BOT_GRACE": "0s",
+        "PENDING_BOT_SCHEDULE": "1s",
+    }
+
+
+@contextmanager
+def serving(variables):
+    with subprocess.Popen([SCRIPTS / "pending-bot", "serve"], env=os.environ | variables) as bot:
+        try:
+            yield
+        finally:
+            bot.terminate()
+
+
+def wait_for_verdict(plane):
+    plane.wait_for(
+        lambda: any(each["status"].get("conditions") for each in plane.list("Pod", "shop"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("folder", "namespace", "cause", "limited"),
+    [
+        ("overlays/namespaced", "shop", "I cannot read nodes", True),
+        ("base", "pending-bot", "Too big for any node", False),
+    ],
+)
+def test_the_bot_works_with_its_own_rights(plane, slack, folder, namespace, cause, limited):
+    plane.kubectl("apply", "-k", MANIFESTS / folder, "--warnings-as-errors")
+    wait_for_verdict(plane)
+    variables = environment(plane, slack, namespace)
+
+    doctor = run("doctor", **variables)
+    assert (doctor.returncode, "! Cluster" in doctor.stdout) == (0, limited), doctor.stdout
+    with serving(variables):
+        [digest] = slack.wait_for(lambda: slack.messages("alerts"), timeout=90)
+        assert cause in digest.readable
+        slack.click(digest, "Acknowledge")
+        slack.wait_for(lambda: "Acknowledged by" in slack.current(digest).readable)
+
+
+def test_the_replicas_pass_the_restricted_profile_and_take_a_node_each(plane):
+    plane.kubectl("apply", "-k", MANIFESTS / "overlays/http", "--warnings-as-errors")
+
+    def hosts():
+        return {each["spec"].get("nodeName") for each in plane.list("Pod", "pending-bot")}
+
+    plane.wait_for(lambda: hosts() == {"n1", "n2"})
+    labels = plane.get("Namespace", "pending-bot")["metadata"]["labels"]
+    assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
+
+
+@pytest.mark.parametrize("folder", ["base", "overlays/namespaced"])
+def test_no_role_reaches_secrets_or_changes_anything_but_the_state(plane, folder):
+    built = yaml.safe_load_all(plane.kubectl("kustomize", MANIFESTS / folder))
+    rules = [rule for each in built for rule in each.get("rules", ())]
+    writable = {
+        name
+        for rule in rules
+        if set(rule["verbs"]) - {"list", "watch"}
+        for name in rule["resources"]
+    }
+    named = {name for rule in rules for name in rule.get("resourceNames", ())}
+
+    assert not {name for rule in rules for name in rule["resources"]} & {"secrets", "*"}
+    assert writable == {"configmaps", "leases"}
+    assert named == {"pending-bot", *(f"pending-bot-state-{shard}" for shard in range(SHARDS))}
+
+
+def test_the_slack_app_asks_for_the_scopes_that_it_needs_and_no_more():
+    app = yaml.safe_load((MANIFESTS / "slack-app.yaml").read_text())
+
+    assert set(app["oauth_config"]["scopes"]["bot"]) == NEEDED_SCOPES
+
+
+def test_doctor_says_how_to_mend_each_fault(plane, slack):
+    plane.kubectl("create", "serviceaccount", "pending-bot", "-n", "default")
+    slack.faults.grant_only("chat:write")
+    slack.faults.remove_bot("alerts")
+    done = run("doctor", **environment(plane, slack, "default") | {"SLACK_APP_TOKEN": "xapp-wrong"})
+    broken = dict(line[2:].split(": ", 1) for line in done.stdout.splitlines() if line[0] == "✘")
+
+    assert done.returncode == 1
+    assert "Slack refused SLACK_APP_TOKEN" in broken["App token"]
+    assert "lacks commands" in broken["Scopes"]
+    assert "/invite @pending-bot" in broken["Channel #alerts"]
+    assert "may not read pods" in broken["Cluster"]
+    assert "Cannot read the state" in broken["State"]
+    assert "xapp-wrong" not in done.stdout + done.stderr

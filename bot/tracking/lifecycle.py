@@ -1,0 +1,105 @@
+"""How an issue is acknowledged, comes back and ends. Pure: time is passed in."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from bot.diagnosis import Cause, Issue, fate
+from bot.tracking.records import Ack, Changes, Episode, IssueKey, Reason, State
+from bot.tracking.sight import Issues, Sight
+
+
+@dataclass(frozen=True)
+class Patience:
+    remind: timedelta = timedelta(hours=4)
+    ack: timedelta = timedelta(days=1)
+    resolve: timedelta = timedelta(minutes=1)
+    scale_up: timedelta = timedelta(minutes=15)
+    queue: timedelta = timedelta(hours=1)
+    blind: timedelta = timedelta(minutes=5)
+
+
+def acknowledge(
+    subject: Issue | Episode, key: IssueKey, user: str, now: datetime, lasting: timedelta
+) -> Ack:
+    """The subject is the episode during a gap between the issue's pods."""
+    if isinstance(subject, Episode):
+        return Ack(key, user, now, now + lasting, subject.stuck, cause=subject.cause)
+    return Ack(key, user, now, now + lasting, subject.stuck, subject.running, _known_cause(subject))
+
+
+def standing_ack(state: State, key: IssueKey, issue: Issue | None, now: datetime) -> Ack | None:
+    ack = state.acks.get(key)
+    return None if not ack or _lapse(ack, state.open_episodes.get(key), issue, now) else ack
+
+
+def episode_for(state: State, key: IssueKey, issue: Issue, now: datetime) -> Episode:
+    return state.open_episodes.get(key) or Episode(
+        _episode_id(key, now), key, issue.since, issue.stuck, _known_cause(issue)
+    )
+
+
+def advance(state: State, sight: Sight, issues: Issues, patience: Patience) -> Changes:
+    """Brings one cluster's episodes and acknowledgements up to date."""
+    changes, now = Changes(), sight.now
+    # An issue can be acknowledged before any digest names it, and that has to end too.
+    unannounced = [
+        Episode(_episode_id(key, now), key, ack.at, ack.stuck, ack.cause)
+        for key, ack in state.acks.items()
+        if key not in state.open_episodes
+    ]
+    for old in (*state.episodes.values(), *unannounced):
+        key = old.issue
+        if old.fate or key.cluster != sight.cluster.key:
+            continue
+        # A cluster that is only half read can show another cause than the true one.
+        issue, ack = issues.get(key) if sight.current else None, state.acks.get(key)
+        new = _observed(old, issue, sight, patience)
+        lapse = _lapse(ack, old, issue, now) if ack else None
+        if lapse:
+            new = replace(new, back=(lapse, now))
+        if ack and (lapse or new.fate):
+            changes.drop.append(ack)
+        if new != state.episodes.get(new.id):
+            changes.put.append(new)
+    return changes
+
+
+def _observed(episode: Episode, issue: Issue | None, sight: Sight, patience: Patience) -> Episode:
+    key = episode.issue
+    if not (sight.current and sight.watches(key.namespace)):
+        return replace(episode, clear_since=None)  # Time unseen is not time clear.
+    if issue:
+        return replace(
+            episode,
+            since=min(episode.since, issue.since),
+            stuck=issue.stuck,
+            cause=_known_cause(issue) or episode.cause,
+            clear_since=None,
+        )
+    clear_since = episode.clear_since or sight.now
+    over = sight.now - clear_since >= patience.resolve
+    ending = fate(sight.snapshot, key.namespace, key.workload) if over else None
+    return replace(episode, clear_since=clear_since, fate=ending)
+
+
+def _lapse(ack: Ack, episode: Episode | None, issue: Issue | None, now: datetime) -> Reason | None:
+    if now >= ack.until:
+        return Reason.SNOOZE_ENDED if ack.snooze else Reason.ACK_EXPIRED
+    if ack.snooze or not issue or issue.cause is Cause.IN_PROGRESS:
+        return None
+    before, cause = ack.cause or (episode and episode.cause), _known_cause(issue)
+    if before and cause and cause != before:
+        return Reason.CAUSE_CHANGED
+    # Doubling alone is too little: one pod becomes two in any rollout.
+    grew = issue.stuck >= max(2 * ack.stuck, ack.stuck + 3)
+    return Reason.WORSE if grew or (ack.running and not issue.running) else None
+
+
+def _known_cause(issue: Issue) -> Cause | None:
+    return None if issue.cause in {Cause.IN_PROGRESS, Cause.UNKNOWN} else issue.cause
+
+
+def _episode_id(key: IssueKey, now: datetime) -> str:
+    return f"{key.id}-{int(now.timestamp() * 1000):x}"

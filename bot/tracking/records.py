@@ -1,0 +1,157 @@
+"""What the bot remembers. Later releases read these, so a field is only added, with a default."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from hashlib import sha256
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from bot.diagnosis.issue import Cause, Fate, Workload
+
+HOME = ""  # The key of the cluster that the bot runs in, whatever it is named.
+
+
+def short_hash(*parts: str) -> str:
+    return sha256("\0".join(parts).encode()).hexdigest()[:14]
+
+
+class IssueKey(NamedTuple):
+    cluster: str
+    namespace: str
+    kind: str
+    name: str
+
+    @property
+    def id(self) -> str:
+        """Short enough for a button, whatever the names."""
+        return short_hash(*self)
+
+    @property
+    def workload(self) -> Workload:
+        return Workload(self.kind, self.name)
+
+
+class Reason(StrEnum):
+    """Why a digest names an issue."""
+
+    NEW = "new"
+    REMINDER = "reminder"
+    ACK_EXPIRED = "ack-expired"
+    SNOOZE_ENDED = "snooze-ended"
+    CAUSE_CHANGED = "cause-changed"
+    WORSE = "worse"
+
+
+class _Stored(Struct, frozen=True, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class Ack(_Stored, frozen=True, tag="ack"):
+    """An acknowledgement or a snooze, and how bad things were when it was given."""
+
+    issue: IssueKey
+    user: str
+    at: datetime
+    until: datetime
+    stuck: int
+    running: int = 0
+    cause: Cause | None = None
+    snooze: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"ack.{self.issue.id}"
+
+
+class Episode(_Stored, frozen=True, tag="episode"):
+    """An issue, from when it is first announced or acknowledged until it is over."""
+
+    id: str
+    issue: IssueKey
+    since: datetime
+    stuck: int
+    cause: Cause | None = None
+    told: Mapping[str, datetime] = {}  # when last, by channel
+    back: tuple[Reason, datetime] | None = None  # why and when its acknowledgement ended
+    clear_since: datetime | None = None
+    fate: Fate | None = None  # set once it is over
+
+    @property
+    def key(self) -> str:
+        return f"episode.{self.id}"
+
+
+class Entry(Struct, frozen=True):
+    episodes: tuple[str, ...]
+    reason: Reason
+
+
+class Post(_Stored, frozen=True, tag="post"):
+    """A digest that is still being kept true."""
+
+    id: str
+    cluster: str
+    channel: str  # as the route names it
+    at: datetime
+    entries: tuple[Entry, ...]
+    shown: int  # how many entries had room; the rest were counted
+    mention: str = ""
+    channel_id: str = ""
+    ts: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"post.{self.id}"
+
+    @property
+    def episodes(self) -> list[str]:
+        return [episode for entry in self.entries for episode in entry.episodes]
+
+
+class Notice(_Stored, frozen=True, tag="notice"):
+    """A channel was told that the bot cannot see a cluster."""
+
+    cluster: str
+    channel: str
+
+    @property
+    def key(self) -> str:
+        return f"notice.{short_hash(self.cluster, self.channel)}"
+
+
+Record = Ack | Episode | Post | Notice
+
+
+@dataclass
+class Changes:
+    put: list[Record] = field(default_factory=list)
+    drop: list[Record] = field(default_factory=list)
+
+
+class State:
+    """The records at one moment, indexed. It is never changed."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.acks: dict[IssueKey, Ack] = {}
+        self.episodes: dict[str, Episode] = {}
+        self.open_episodes: dict[IssueKey, Episode] = {}
+        self.posts: dict[str, Post] = {}
+        self.notices: list[Notice] = []
+        for record in records:
+            match record:
+                case Ack():
+                    self.acks[record.issue] = record
+                case Episode():
+                    self.episodes[record.id] = record
+                    if not record.fate:
+                        self.open_episodes[record.issue] = record
+                case Post():
+                    self.posts[record.id] = record
+                case Notice():
+                    self.notices.append(record)
+
+    def episodes_of(self, ids: Iterable[str]) -> list[Episode]:
+        return [self.episodes[each] for each in ids if each in self.episodes]

@@ -1,0 +1,85 @@
+"""What the bot sees of a cluster, and how far that can be trusted."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from bot.diagnosis import Issue, Policy, diagnose
+from bot.model import Snapshot
+from bot.model.workloads import Namespace
+from bot.tracking.records import IssueKey
+
+Issues = Mapping[IssueKey, Issue]  # worst first
+
+
+class Health(Protocol):
+    @property
+    def synced(self) -> bool: ...
+    @property
+    def stale(self) -> bool: ...
+    @property
+    def last_heard(self) -> datetime | None: ...
+    @property
+    def forbidden(self) -> frozenset[str]: ...
+
+
+class Source(Protocol):
+    """Both methods answer from memory."""
+
+    def snapshot(self) -> Snapshot: ...
+    def health(self) -> Health: ...
+
+
+class Place(NamedTuple):
+    """A namespace, as routes and access rules match it."""
+
+    cluster_name: str
+    namespace: str
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    key: str
+    name: str
+    source: Source
+    policy: Policy = field(default_factory=Policy)
+
+    def look(self, now: datetime) -> "Sight":
+        health = self.source.health()  # First, so that it never vouches for an older snapshot.
+        return Sight(self, health, self.source.snapshot(), now)
+
+
+@dataclass(frozen=True)
+class Sight:
+    cluster: Cluster
+    health: Health
+    snapshot: Snapshot
+    now: datetime
+
+    @property
+    def current(self) -> bool:
+        return self.health.synced and not self.health.stale
+
+    @property
+    def has_pods(self) -> bool:
+        return "Pod" in self.snapshot.known
+
+    def watches(self, namespace: str) -> bool:
+        scope = self.snapshot.scope
+        return self.has_pods and (scope is None or namespace in scope)
+
+    def issues(self, namespaces: Collection[str] | None = None) -> Issues:
+        if not self.has_pods:
+            return {}
+        found = diagnose(self.snapshot, self.now, self.cluster.policy, namespaces)
+        return {IssueKey(self.cluster.key, each.namespace, *each.workload): each for each in found}
+
+    def place(self, namespace: str) -> Place:
+        found = self.snapshot.get(Namespace, namespace)
+        return Place(self.cluster.name, namespace, found.labels if found else {})
+
+    def annotated_channel(self, namespace: str) -> str:
+        found = self.snapshot.get(Namespace, namespace)
+        return found.metadata.annotations.channel if found else ""

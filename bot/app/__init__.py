@@ -1,0 +1,1 @@
+"""The wiring: it joins clusters, state and Slack into a running bot."""

@@ -1,0 +1,89 @@
+"""`pending-bot serve`: the bot on live clusters."""
+
+import secrets
+import signal
+import socket
+import sys
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from bot.app.logs import log_as_json
+from bot.app.running import Bot, check_tokens
+from bot.cluster.configmaps import ConfigMaps
+from bot.cluster.connection import Connection, connect
+from bot.cluster.feed import Timings
+from bot.cluster.lease import Lease
+from bot.cluster.live import LiveCluster
+from bot.config import Settings
+from bot.model import UserError
+from bot.tracking.configmaps import ConfigMapStore
+from bot.tracking.records import HOME
+from bot.tracking.sight import Cluster
+from bot.tracking.sqlite import SqliteStore
+from bot.tracking.store import Store
+
+
+def serve(settings: Settings) -> None:
+    """Until SIGTERM or SIGINT."""
+    check_tokens(settings)
+    tokens = (settings.slack_bot_token, settings.slack_app_token, settings.slack_signing_secret)
+    log_as_json(settings.log_level, [token.get_secret_value() for token in tokens if token])
+    # A command changes threads a dozen times, and would wait 5 ms behind a pass at each.
+    sys.setswitchinterval(0.0005)
+    run(settings, stop_on_signals())
+
+
+def stop_on_signals() -> threading.Event:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread, since a handler may interrupt one that holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+    return stopping
+
+
+def run(settings: Settings, stopping: threading.Event) -> None:
+    store, lease = open_state(settings)
+    silence = settings.watch_silence.total_seconds()
+    timings = Timings(watch=max(1, int(silence * 0.8)), silence=silence)
+    with ExitStack() as stack:
+        clusters = []
+        for key, name, connection, namespaces in connections(settings):
+            live = LiveCluster(connection, namespaces, timings)
+            clusters.append(Cluster(key, name, live, settings.policy))
+            live.start()
+            stack.callback(live.stop)
+        Bot(settings, clusters, store, lease).run(stopping)
+
+
+def open_state(settings: Settings) -> tuple[Store, Lease | None]:
+    if settings.state_in_cluster:
+        home = connect()
+        namespace = settings.state_namespace or home.default_namespace
+        identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        lease = Lease(home, namespace, "pending-bot", identity)
+        return ConfigMapStore(ConfigMaps(home, namespace)), lease
+    path = Path(settings.state or user_state_path("pending-bot") / "state.db").expanduser()
+    store = SqliteStore(path)
+    store.load()  # A bad path is better told now than at the first click.
+    return store, None
+
+
+def connections(settings: Settings) -> list[tuple[str, str, Connection, tuple[str, ...]]]:
+    """Each cluster's key, name, connection, and the namespaces to fall back on."""
+    if not settings.clusters:
+        return [(HOME, settings.cluster_name, connect(), settings.namespaces)]
+    # The bot's own cluster keeps its key even when it is listed by a context.
+    home = None
+    if all(each.context for each in settings.clusters):
+        with suppress(UserError):
+            home = connect().server
+    found = []
+    for each in settings.clusters:
+        connection, key = connect(each.context), each.context or HOME
+        if connection.server == home:
+            key, home = HOME, None
+        found.append((key, each.name, connection, each.namespaces or settings.namespaces))
+    return found

@@ -1,0 +1,1 @@
+"""Listeners, pure Block Kit views, and delivery."""

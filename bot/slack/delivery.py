@@ -1,0 +1,167 @@
+"""Getting a view into Slack, and saying what kind of failure it was when that fails."""
+
+import json
+import re
+import ssl
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from http.client import HTTPException
+from typing import Any, NamedTuple, TypeVar
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.webhook import WebhookClient
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from bot.slack.metrics import SLACK_ERRORS
+from bot.slack.views.blocks import BUDGET, Message, View, label, size
+
+T = TypeVar("T")
+
+_TIMEOUT_SECONDS = 10
+_RESPONSE_URL_USES = 5
+_NO_PREVIEWS: dict[str, Any] = {"unfurl_links": False, "unfurl_media": False}
+
+
+class Trouble(Enum):
+    PASSING = auto()
+    TOO_BIG = auto()
+    DELETED = auto()
+    CHANNEL = auto()
+    CREDENTIALS = auto()
+    OTHER = auto()
+
+
+_CODES = {
+    Trouble.PASSING: "rate_?limited|service_unavailable|(internal|fatal)_error|request_timeout"
+    "|no_response",
+    Trouble.TOO_BIG: "invalid_blocks.*|msg_.*too_long|view_too_large",
+    Trouble.DELETED: "message_not_found",
+    Trouble.CHANNEL: "not_in_channel|channel_not_found|is_archived|is_inactive|restricted_action.*"
+    "|ekm_access_denied",
+    Trouble.CREDENTIALS: "invalid_auth|not_authed|token_(revoked|expired)|account_inactive"
+    "|missing_scope|not_allowed_token_type",
+}
+
+
+class SlackError(Exception):
+    def __init__(self, method: str, code: str, status: int = 200, retry_after: float = 0) -> None:
+        super().__init__(f"{method} failed with {code}")
+        SLACK_ERRORS.labels(method, code).inc()
+        self.code = code
+        self.retry_after = retry_after
+        usual = Trouble.PASSING if status == 429 or status >= 500 else Trouble.OTHER
+        self.trouble = next((it for it in _CODES if re.fullmatch(_CODES[it], code)), usual)
+
+
+class Sent(NamedTuple):
+    channel_id: str
+    ts: str
+    shown: int
+
+
+class Delivery:
+    """Every method raises a SlackError when it fails."""
+
+    def __init__(self, token: str, api_url: str) -> None:
+        self._tls = ssl.create_default_context()  # Making one for each call costs 20 ms.
+        # The client's own retries would post again, unseen, when a response is lost.
+        self.client = WebClient(token, api_url, _TIMEOUT_SECONDS, self._tls, retry_handlers=[])
+
+    def call(self, method: str, token: str | None = None, **arguments: Any) -> dict[str, Any]:
+        headers = {"Authorization": f"Bearer {token}"} if token else None
+        try:
+            response = self.client.api_call(method, json=arguments or None, headers=headers)
+        except SlackApiError as error:
+            raise _refusal(method, error.response) from None
+        except (OSError, HTTPException, SlackClientError) as error:
+            raise SlackError(method, "no_response") from error
+        return dict(response.data) if isinstance(response.data, dict) else {}
+
+    def post(self, channel: str, view: View) -> Sent:
+        def send(message: Message) -> Sent:
+            sent = self.call("chat.postMessage", channel=channel, **message.payload, **_NO_PREVIEWS)
+            return Sent(sent["channel"], sent["ts"], message.shown)
+
+        return _shrinking(view, send)
+
+    def update(self, channel_id: str, ts: str, view: View) -> None:
+        _shrinking(
+            view, lambda it: self.call("chat.update", channel=channel_id, ts=ts, **it.payload)
+        )
+
+    def open_modal(self, trigger_id: str, title: str, message: Message) -> None:
+        frame = {"type": "modal", "title": label(title), "close": label("Close")}
+        self.call("views.open", trigger_id=trigger_id, view=frame | {"blocks": message.blocks})
+
+    def respond(self, url: str, view: View, *, replace: bool = False, public: bool = False) -> None:
+        """Answers a command or a click. It waits out a passing failure, since someone is there."""
+        webhook = WebhookClient(url, _TIMEOUT_SECONDS, self._tls, retry_handlers=[])
+        options = {
+            "replace_original": replace,
+            "response_type": "in_channel" if public else "ephemeral",
+            **_NO_PREVIEWS,
+        }
+
+        def send(message: Message) -> None:
+            try:
+                response = webhook.send_dict(message.payload | options)
+            except (OSError, HTTPException, SlackClientError) as error:
+                raise SlackError("response_url", "no_response") from error
+            code = _error_in(response.body)
+            if code or response.status_code != 200:
+                wait = _retry_after(response.headers)
+                raise SlackError("response_url", code or "refused", response.status_code, wait)
+
+        retrying = Retrying(
+            retry=retry_if_exception(_is_passing),
+            stop=stop_after_attempt(_RESPONSE_URL_USES - 1),
+            wait=_pause,
+            reraise=True,
+        )
+        _shrinking(view, lambda message: retrying(send, message))
+
+
+def _shrinking(view: View, send: Callable[[Message], T]) -> T:
+    """Halves the message while Slack finds it too big, and at last sends its heading alone."""
+    message = view(BUDGET)
+    for _ in range(3):
+        try:
+            return send(message)
+        except SlackError as error:
+            if error.trouble is not Trouble.TOO_BIG:
+                raise
+        message = view(size(message.blocks) // 2)
+    return send(Message(f"{message.text}\nSlack refused the rest. Try `/pending namespace`.", []))
+
+
+def _refusal(method: str, response: Any) -> SlackError:
+    if isinstance(response, dict):  # The body was not JSON, as from a proxy.
+        return SlackError(method, "no_response", retry_after=_retry_after(response["headers"]))
+    code = str(response.get("error"))
+    code = code if re.fullmatch(r"\w{1,60}", code) else "no_response"
+    return SlackError(method, code, response.status_code, _retry_after(response.headers))
+
+
+def _error_in(body: str) -> str:
+    """A response URL answers with JSON, or with a bare word."""
+    try:
+        code = str(json.loads(body).get("error", ""))
+    except (ValueError, AttributeError):
+        code = body.strip()
+    return code if code != "ok" and re.fullmatch(r"\w{1,60}", code) else ""
+
+
+def _retry_after(headers: Mapping[str, Any]) -> float:
+    seconds = next((str(it) for name, it in headers.items() if name.lower() == "retry-after"), "")
+    return int(seconds) if seconds.isdecimal() else 0
+
+
+def _is_passing(error: BaseException) -> bool:
+    return isinstance(error, SlackError) and error.trouble is Trouble.PASSING
+
+
+def _pause(attempt: RetryCallState) -> float:
+    error = attempt.outcome.exception() if attempt.outcome else None
+    asked = error.retry_after if isinstance(error, SlackError) else 0
+    return min(asked, 60) or attempt.attempt_number / 2

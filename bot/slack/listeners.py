@@ -1,0 +1,122 @@
+"""Bolt's listeners. Each acks at once, and leaves the work to a pool of threads."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from slack_bolt import Ack, App
+from slack_bolt.authorization import AuthorizeResult
+
+from bot.model import UserError
+from bot.slack import query
+from bot.slack.clicks import Click, Clicks
+from bot.slack.controls import Ref
+from bot.slack.delivery import Delivery, SlackError
+from bot.slack.desk import Desk
+from bot.slack.metrics import ANSWER_SECONDS
+from bot.slack.views.answer import HELP, answer_view
+from bot.slack.views.blocks import simple
+from bot.slack.views.markup import plain
+from bot.tracking.access import Reader, channel_reference
+
+Body = dict[str, Any]
+
+_ANY = re.compile("")
+# What Slack gives as the name of a conversation whose name it withholds.
+_NAMELESS = {"", "privategroup", "directmessage"}
+
+log = logging.getLogger(__name__)
+
+
+class Listeners:
+    def __init__(self, desk: Desk, delivery: Delivery, team_id: str) -> None:
+        self._desk = desk
+        self._delivery = delivery
+        self._team_id = team_id
+        self._clicks = Clicks(desk, delivery)
+        # Apart, so that clicks waiting for a slow store never hold up a command.
+        self._command_pool = ThreadPoolExecutor(16, "command")
+        self._click_pool = ThreadPoolExecutor(16, "click")
+        installation = AuthorizeResult(enterprise_id=None, team_id=team_id)
+        self.app = App(
+            name="pending-bot",
+            client=delivery.client,
+            authorize=lambda: installation,
+            process_before_response=True,  # The listeners are quicker than a change of thread.
+            request_verification_enabled=False,  # The HTTP endpoint does it before any parsing.
+        )
+        self.app.command(_ANY)(self._on_command)  # A workspace may give it another name.
+        self.app.action(_ANY)(self._on_click)
+
+    def finish(self) -> None:
+        """Waits for the work that has been acked."""
+        self._command_pool.shutdown()
+        self._click_pool.shutdown()
+
+    def _on_command(self, ack: Ack, body: Body) -> None:
+        ack()
+        work = partial(self._answer, body, time.monotonic())
+        self._command_pool.submit(self._guarded, work, body.get("team_id"), body["response_url"])
+
+    def _on_click(self, ack: Ack, body: Body) -> None:
+        ack()
+        # In a shared channel, the payload's team is ours even when the user's is not.
+        team = body["user"].get("team_id") or (body.get("team") or {}).get("id")
+        work = partial(self._click, body)
+        self._click_pool.submit(self._guarded, work, team, body["response_url"])
+
+    def _answer(self, body: Body, arrived: float) -> None:
+        try:
+            asked = query.parse(body.get("text") or "")
+        except UserError as error:
+            self._delivery.respond(body["response_url"], simple(f"{plain(str(error))}\n\n{HELP}"))
+            return
+        reader = _reader(body["user_id"], body["channel_id"], body.get("channel_name", ""))
+        view = (
+            simple(HELP) if asked.help else partial(answer_view, self._desk.answer(asked, reader))
+        )
+        self._delivery.respond(body["response_url"], view)
+        ANSWER_SECONDS.observe(time.monotonic() - arrived)
+
+    def _click(self, body: Body) -> None:
+        action, user, channel = body["actions"][0], body["user"]["id"], body.get("channel") or {}
+        click = Click(
+            action=action["action_id"],
+            ref=Ref.decode(action.get("value") or action["block_id"]),
+            option=(action.get("selected_option") or {}).get("value", ""),
+            user=user,
+            reader=_reader(user, channel.get("id", ""), channel.get("name", "")),
+            private=bool(body.get("container", {}).get("is_ephemeral")),
+            response_url=body["response_url"],
+            trigger_id=body.get("trigger_id", ""),
+        )
+        self._clicks.handle(click)
+
+    def _guarded(self, work: Callable[[], None], team: str | None, response_url: str) -> None:
+        """Whatever goes wrong, the person who is waiting hears of it."""
+        try:
+            if team != self._team_id:
+                raise UserError("I only answer members of the workspace that I am installed in.")
+            work()
+            return
+        except SlackError as error:
+            log.warning("An answer was not delivered: %s.", error)
+            return
+        except UserError as error:
+            apology = plain(str(error))
+        except Exception:
+            log.exception("A command or a click failed")
+            apology = "Something went wrong on my side. My log has the details."
+        try:
+            self._delivery.respond(response_url, simple(f"⚠️ {apology}"))
+        except SlackError as error:
+            log.warning("An answer was not delivered: %s.", error)
+
+
+def _reader(user: str, channel_id: str, channel_name: str) -> Reader:
+    names = [] if channel_name in _NAMELESS else [channel_reference(f"#{channel_name}")]
+    return Reader(frozenset([channel_id, *names]), user)

@@ -1,0 +1,25 @@
+"""The answer to /pending, for those who have issues in hand and no running bot."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+from bot.diagnosis import Audience, Issue
+from bot.slack.query import Query, Target
+from bot.slack.views.answer import Answer, answer_view
+from bot.slack.views.blocks import BUDGET
+from bot.slack.views.entries import Item
+from bot.tracking.records import HOME, IssueKey
+
+
+def answer_payload(
+    issues: Iterable[Issue],
+    namespaces: Collection[str] | None,
+    now: datetime,
+    cluster_name: str | None,
+) -> dict[str, Any]:
+    asked = sorted(namespaces or ())
+    items = [Item(IssueKey(HOME, it.namespace, *it.workload), Audience(), it) for it in issues]
+    query = Query(tuple(map(Target, asked)))
+    answer = Answer(query, now, items, asked, [cluster_name] if cluster_name else [])
+    return answer_view(answer, BUDGET).payload

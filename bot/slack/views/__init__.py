@@ -1,0 +1,1 @@
+"""Block Kit from plain data. Nothing here does I/O or imports a Slack library."""

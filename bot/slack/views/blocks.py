@@ -1,0 +1,81 @@
+"""Block Kit's pieces, and fitting them inside Slack's limits."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from bot.slack.views.markup import clip
+
+Block = dict[str, Any]
+
+# Slack documents no limit for a whole message, but refuses some from about 11,000 characters.
+BUDGET = 10_000
+_MOST_BLOCKS = 50
+_MOST_TEXT = 3000
+
+
+class Message(NamedTuple):
+    text: str  # for notifications and screen readers
+    blocks: list[Block]
+    shown: int = 0  # how many entries had room
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        return {"text": self.text, "blocks": self.blocks}
+
+
+View = Callable[[int], Message]  # given a budget in characters
+
+
+def simple(mrkdwn: str) -> View:
+    return lambda _budget: Message(clip(mrkdwn, _MOST_TEXT), [section(mrkdwn)])
+
+
+def fitted(
+    text: str,
+    head: Sequence[Block],
+    entries: Iterable[list[Block]],
+    tail: Callable[[int], list[Block]],
+    budget: int,
+) -> Message:
+    """As many entries as fit. The tail is told how many, so that it can count the rest."""
+    blocks, shown = list(head), 0
+    for entry in entries:
+        whole = [*blocks, *entry, *tail(shown + 1)]
+        if len(whole) > _MOST_BLOCKS or size(whole) > budget:
+            break
+        blocks, shown = blocks + entry, shown + 1
+    return Message(text, blocks + tail(shown), shown)
+
+
+def size(blocks: Sequence[Block]) -> int:
+    return len(json.dumps(blocks, ensure_ascii=False, separators=(",", ":")))
+
+
+def section(*lines: str) -> Block:
+    return {"type": "section", "text": _mrkdwn(lines)}
+
+
+def context(*lines: str) -> list[Block]:
+    """Small print, or nothing if every line is empty."""
+    return [{"type": "context", "elements": [_mrkdwn(lines)]}] if any(lines) else []
+
+
+def preformatted(text: str) -> Block:
+    """Rich text is never parsed, so a command keeps every character."""
+    part = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": text}]}
+    return {"type": "rich_text", "elements": [part]}
+
+
+def label(text: str) -> Block:
+    return {"type": "plain_text", "text": text}
+
+
+def button(text: str, action: str, value: str) -> Block:
+    return {"type": "button", "text": label(text), "action_id": action, "value": value}
+
+
+def _mrkdwn(lines: Iterable[str]) -> Block:
+    # Unless it is verbatim, Slack brings a bare @here, #channel or URL to life.
+    text = clip("\n".join(filter(None, lines)), _MOST_TEXT)
+    return {"type": "mrkdwn", "text": text, "verbatim": True}

@@ -1,0 +1,80 @@
+"""What is behind the Details button."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import yaml
+
+from bot.diagnosis import Audience, Fix, Issue
+from bot.diagnosis import text as words
+from bot.diagnosis.issue import Owner
+from bot.slack.views.blocks import Block, Message, context, fitted, preformatted, section
+from bot.slack.views.entries import Item, Naming, acknowledged, fix_line, headline
+from bot.slack.views.markup import clip, code, render
+
+MODAL_BUDGET = 40_000
+_LONGEST_CODE = 6000
+_NODES = 5
+_DIVIDER = {"type": "divider"}
+_OWNERS = {Owner.TEAM: "For your team.", Owner.ADMIN: "For a cluster admin."}
+
+
+def details_view(items: Sequence[Item], now: datetime, doubt: str, budget: int) -> Message:
+    """Of the worst of the items, which all have an issue. The others are listed."""
+    item, *others = items
+    assert item.issue
+    naming, key = Naming(namespaces=True, clusters=True), item.key
+    explanation = render(item.audience.text(item.issue.explanation), 2000)
+    head = [section(headline(item, naming, now), explanation, doubt)]
+    head += context(acknowledged(item.ack, now) if item.ack else "")
+    parts = [*_parts(item.issue, item.audience)]
+    if others:
+        how = "`/pending namespace/workload` explains each."
+        parts.append([_DIVIDER, section("*Also in this entry*", naming.names(others, 40), how)])
+
+    def tail(shown: int) -> list[Block]:
+        how = f"The rest has no room here: {code(f'kubectl pending {key.namespace}')} has it."
+        return context(how) if shown < len(parts) else []
+
+    return fitted(f"Details of {naming.name(item)}", head, parts, tail, budget)
+
+
+def _parts(issue: Issue, audience: Audience) -> Iterator[list[Block]]:
+    for fix in issue.fixes():
+        yield _fix(audience.fix(fix), has_commands=bool(fix.commands))
+    if nodes := issue.nearest_nodes(_NODES):
+        lines = []
+        for node in nodes:
+            blockers = words.joined((each.text for each in node.blockers), "; ")
+            line = words.say(
+                "{}: {}", words.node(node.name), blockers or "nothing found in the way"
+            )
+            lines.append("• " + render(audience.text(line), 500))
+        yield [_DIVIDER, section("*The nearest nodes*", *lines)]
+    if said := words.plain(audience.text(issue.scheduler_said)).strip():
+        yield [section("*The scheduler's own words*"), preformatted(clip(said, 2000))]
+    if issue.pods:
+        names = words.listed([words.name(pod.name) for pod in issue.pods], most=10)
+        yield context(f"Stuck pods: {render(names, 1500)}")
+
+
+def _fix(fix: Fix, has_commands: bool) -> list[Block]:
+    proof = "Checked against the scheduler's rules." if fix.proven else "Advice: not proven."
+    risk = f"Risk: {render(fix.risk)}" if fix.risk else ""
+    blocks = [_DIVIDER, section(fix_line(fix)), *context(f"{_OWNERS[fix.owner]} {proof}", risk)]
+    if fix.commands:
+        blocks += _exactly("\n".join(map(words.plain, fix.commands)))
+    elif has_commands:
+        blocks += context("Its commands name things that are hidden here. Ask a cluster admin.")
+    if fix.source_note:
+        blocks.append(section(render(fix.source_note)))
+    if fix.source_change:
+        blocks += _exactly(yaml.safe_dump(dict(fix.source_change), sort_keys=False).rstrip())
+    return blocks
+
+
+def _exactly(text: str) -> list[Block]:
+    """Whole or not at all, since half a command means something else."""
+    if len(text) > _LONGEST_CODE:
+        return context("This is too long for Slack. `kubectl pending` prints it.")
+    return [preformatted(text)]

@@ -1,0 +1,149 @@
+"""A digest, when it is posted and whenever it is brought up to date."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.diagnosis import Fate
+from bot.diagnosis.text import counted, duration
+from bot.slack.controls import Ref
+from bot.slack.views.blocks import Block, Message, context, fitted, section
+from bot.slack.views.entries import (
+    Item,
+    Naming,
+    acknowledged,
+    best_fix,
+    buttons,
+    dotted,
+    entry,
+    places,
+)
+from bot.slack.views.markup import age, mention, plain, render
+from bot.tracking.records import Post, Reason
+
+_REASONS = {
+    Reason.NEW: "",
+    Reason.REMINDER: "🔔 A reminder: it is still stuck.",
+    Reason.ACK_EXPIRED: "🔔 Back because its acknowledgement expired.",
+    Reason.SNOOZE_ENDED: "🔔 Back because its snooze ended.",
+    Reason.CAUSE_CHANGED: "🔔 Back because its cause changed after it was acknowledged.",
+    Reason.WORSE: "🔔 Back because it got much worse after it was acknowledged.",
+}
+_FATES = {
+    Fate.RUNNING: "now running",
+    Fate.IDLE: "finished or scaled to zero",
+    Fate.DELETED: "deleted",
+}
+
+
+@dataclass(frozen=True)
+class Digest:
+    post: Post
+    now: datetime
+    entries: Sequence[Sequence[Item]]  # the members of each of the post's entries
+    cluster_name: str = ""
+    doubt: str = ""
+    queued_pods: int = 0
+    known_workloads: int = 0  # stuck too, but announced or acknowledged apart from this digest
+    superseded: bool = False
+
+
+def digest_view(digest: Digest, budget: int) -> Message:
+    post = digest.post
+    everyone = [item for members in digest.entries for item in members]
+    namespaces = sorted({item.key.namespace for item in everyone})
+    naming = Naming(namespaces=len(namespaces) > 1)
+    stuck = sum(item.stuck for item in everyone)
+    heading = f"{counted(stuck, 'pod')} stuck" if stuck else "Pods were stuck"
+    heading += f" in {places(namespaces)}"
+    extras = (plain(digest.cluster_name), mention(post.mention) if post.mention else "")
+    head = [section(dotted(f"*{heading}*", *extras), digest.doubt)]
+
+    def ref(start: int, stop: int) -> Ref | None:
+        return None if digest.superseded else Ref(post=post.id, start=start, stop=stop)
+
+    def one(index: int) -> list[Block]:
+        members, note = digest.entries[index], _REASONS[post.entries[index].reason]
+        if not _open(members):
+            return [section(_resolved(members, naming))] if members else []
+        if len(members) == 1:
+            return entry(members[0], naming, digest.now, ref(index, index + 1), note)
+        return _group(members, naming, digest.now, ref(index, index + 1), note)
+
+    def tail(shown: int) -> list[Block]:
+        rest = [item for members in digest.entries[shown:] for item in members]
+        blocks = _rest(rest, digest.now, ref(shown, len(post.entries))) if rest else []
+        return blocks + context(*_small_print(digest)) if _open(everyone) else blocks
+
+    return fitted(dotted(heading, *extras), head, map(one, range(post.shown)), tail, budget)
+
+
+def _group(
+    members: Sequence[Item], naming: Naming, now: datetime, ref: Ref | None, note: str
+) -> list[Block]:
+    remaining = _open(members)
+    since = min(item.since for item in remaining if item.since)
+    pods = counted(sum(item.stuck for item in remaining), "pod")
+    lines = [dotted(f"🔴 *{counted(len(remaining), 'workload')}*", pods, age(now - since))]
+    worst = next((item for item in remaining if item.issue), remaining[0])
+    if issue := worst.issue:
+        lines.append(render(worst.audience.text(issue.root.headline if issue.root else ())))
+    lines += [naming.names(remaining), best_fix(worst, f"For {naming.name(worst)}: ")]
+    return [section(*lines), *_shared_status(members, now, ref, note)]
+
+
+def _rest(members: Sequence[Item], now: datetime, ref: Ref | None) -> list[Block]:
+    """What had no room. It is only counted, so its end is only counted too."""
+    remaining = _open(members)
+    if not remaining:
+        return [section(f"✅ Resolved: {counted(len(members), 'more workload')}, {_end(members)}")]
+    pods = counted(sum(item.stuck for item in remaining), "pod")
+    where = places(sorted({item.key.namespace for item in remaining}))
+    line = f"*{counted(len(remaining), 'more workload')}* not shown, with {pods} in {where}."
+    return [section(f"{line} `/pending` lists them all."), *_shared_status(members, now, ref)]
+
+
+def _shared_status(
+    members: Sequence[Item], now: datetime, ref: Ref | None, note: str = ""
+) -> list[Block]:
+    remaining = _open(members)
+    over = [item for item in members if not _open([item])]
+    acks = [item.ack for item in remaining if item.ack]
+    all_acked = len(acks) == len(remaining)
+    lines = [note, f"✅ Resolved: {len(over):,} of {len(members):,}, {_end(over)}" if over else ""]
+    if acks:
+        share = "" if all_acked else f" ({len(acks):,} of {len(remaining):,})"
+        lines.append(acknowledged(max(acks, key=lambda ack: ack.at), now) + share)
+    return [*context(*lines), *([buttons(ref, all_acked)] if ref else [])]
+
+
+def _resolved(members: Sequence[Item], naming: Naming) -> str:
+    if len(members) == 1:
+        return f"✅ {naming.title(members[0])} · Resolved: {_end(members)}"
+    return f"✅ *{len(members):,} workloads* · Resolved: {_end(members)}\n{naming.names(members)}"
+
+
+def _end(over: Sequence[Item]) -> str:
+    """Such as "now running, after 14 min"."""
+    episodes = [item.episode for item in over if item.episode]
+    fates = Counter(_FATES[each.fate] for each in episodes if each.fate)
+    what = [f"{count:,} {fate}" if len(fates) > 1 else fate for fate, count in fates.items()]
+    took = max(each.clear_since - each.since for each in episodes if each.clear_since)
+    return f"{', '.join(what)}, after {duration(took)}"
+
+
+def _small_print(digest: Digest) -> list[str]:
+    if digest.superseded:
+        return ["This digest is no longer updated. A later one has the news."]
+    lines = []
+    if digest.queued_pods:
+        lines.append(f"⏳ Held by a queue or a gate: {counted(digest.queued_pods, 'pod')}.")
+    if digest.known_workloads:
+        others = counted(digest.known_workloads, "other workload")
+        lines.append(f"Also stuck, and known already: {others}. `/pending` lists everything.")
+    return lines
+
+
+def _open(members: Sequence[Item]) -> list[Item]:
+    return [item for item in members if not (item.episode and item.episode.fate)]

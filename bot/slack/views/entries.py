@@ -1,0 +1,127 @@
+"""One workload's entry, as answers and digests show it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.diagnosis import Audience, Cause, Fix, Hold, Issue
+from bot.diagnosis.text import counted
+from bot.slack.controls import SNOOZES, Action, Ref
+from bot.slack.views.blocks import Block, button, context, label, section
+from bot.slack.views.markup import age, ago, code, mention, plain, render, when
+from bot.tracking.records import Ack, Episode, IssueKey
+
+_HOLDS = {
+    Hold.IGNORED: ("⚪", "ignored, so not in digests"),
+    Hold.PLACEHOLDER: ("⚪", "a placeholder of negative priority, so not in digests"),
+    Hold.QUEUED: ("⏳", "queued"),
+    Hold.SCALING_UP: ("⏳", "a node is on its way"),
+}
+
+
+@dataclass(frozen=True)
+class Item:
+    """All that is known of an issue, for one reader."""
+
+    key: IssueKey
+    audience: Audience
+    issue: Issue | None = None  # None while none of its pods is stuck, or none can be seen
+    episode: Episode | None = None
+    ack: Ack | None = None
+    cluster_name: str = ""
+
+    @property
+    def stuck(self) -> int:
+        return self.issue.stuck if self.issue else 0
+
+    @property
+    def since(self) -> datetime | None:
+        return min((each.since for each in (self.issue, self.episode) if each), default=None)
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Says where a workload is, unless the message's heading has."""
+
+    namespaces: bool = False
+    clusters: bool = False
+
+    def name(self, item: Item, most: int = 100) -> str:
+        key = item.key
+        return plain(f"{key.namespace}/{key.name}" if self.namespaces else key.name, most)
+
+    def names(self, items: Sequence[Item], most: int = 8) -> str:
+        names = ", ".join(self.name(item, 60) for item in items[:most])
+        return f"{names} and {len(items) - most:,} more" if len(items) > most else names
+
+    def title(self, item: Item) -> str:
+        cluster = plain(item.cluster_name, 100) if self.clusters else ""
+        return dotted(f"*{self.name(item)}*", cluster, plain(item.key.kind, 63))
+
+
+def dotted(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def places(namespaces: Sequence[str]) -> str:
+    if len(namespaces) > 3:
+        return counted(len(namespaces), "namespace")
+    return ", ".join(code(each, 130) for each in namespaces)
+
+
+def entry(
+    item: Item, naming: Naming, now: datetime, ref: Ref | None, note: str = ""
+) -> list[Block]:
+    """Without a reference it has no buttons."""
+    lines = [headline(item, naming, now)]
+    if issue := item.issue:
+        lines += [render(item.audience.text(issue.explanation)), best_fix(item)]
+    elif item.episode and item.episode.clear_since:
+        lines.append("None of its pods is stuck just now. I am watching whether that lasts.")
+    return [
+        section(*lines),
+        *context(note, acknowledged(item.ack, now) if item.ack else ""),
+        *([buttons(ref._replace(issue=item.key.id), bool(item.ack))] if ref else []),
+    ]
+
+
+def headline(item: Item, naming: Naming, now: datetime) -> str:
+    issue, since = item.issue, item.since
+    if not issue or not since:
+        return f"⚪ {naming.title(item)}"
+    usual = ("🟡" if issue.cause is Cause.IN_PROGRESS else "🔴", "")
+    icon, mark = _HOLDS[issue.hold] if issue.hold else usual
+    pods = counted(issue.stuck + issue.running, "pod")
+    share = f"{issue.stuck:,} of {pods}" if issue.running else pods
+    return dotted(f"{icon} {naming.title(item)}", share, age(now - since), mark and f"_{mark}_")
+
+
+def best_fix(item: Item, prefix: str = "") -> str:
+    fix = next(item.issue.fixes(), None) if item.issue else None
+    return fix_line(item.audience.fix(fix), prefix) if fix else ""
+
+
+def fix_line(fix: Fix, prefix: str = "") -> str:
+    return f"{'✔' if fix.proven else '💡'} {prefix}{render(fix.summary, 600)}"
+
+
+def acknowledged(ack: Ack, now: datetime) -> str:
+    by = f"by {mention(ack.user)}, {ago(ack.at, now)}"
+    return f"💤 Snoozed {by}, until {when(ack.until)}" if ack.snooze else f"👀 Acknowledged {by}"
+
+
+def buttons(ref: Ref, acked: bool) -> Block:
+    value = ref.encode()
+    snooze = {
+        "type": "static_select",
+        "action_id": Action.SNOOZE,
+        "placeholder": label("Snooze"),
+        "options": [
+            {"text": label(name), "value": str(int(length.total_seconds()))}
+            for name, length in SNOOZES.items()
+        ],
+    }
+    undo = [button("Undo", Action.UNDO, value)]
+    quieten = [button("Acknowledge", Action.ACKNOWLEDGE, value), snooze]
+    elements = [*(undo if acked else quieten), button("Details", Action.DETAILS, value)]
+    return {"type": "actions", "block_id": ref.block_id, "elements": elements}

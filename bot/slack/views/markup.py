@@ -1,0 +1,74 @@
+"""Slack's mrkdwn, in which text from a cluster or a user stays text."""
+
+import re
+from datetime import datetime, timedelta
+
+from bot.diagnosis.text import Role, Span, Text, duration
+
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "ˋ"})
+# These marks have no escape, so look-alikes stand in. Inside a word they are inert.
+_LOOK_ALIKES = {"*": "∗", "_": "ˍ", "~": "∼", ":": "꞉"}
+_MARK = re.compile(r"(?<![^\W_])[*_~]|[*_~](?![^\W_])|(?<!\w):(?=[\w+-]+:)")
+_INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: max(0, most - 1)] + "…"
+
+
+def plain(text: str, most: int = 300) -> str:
+    return _MARK.sub(lambda mark: _LOOK_ALIKES[mark[0]], _escaped(text, most))
+
+
+def code(text: str, most: int = 300) -> str:
+    inside = _escaped(text, most).strip()
+    return f"`{inside}`" if inside else ""
+
+
+def render(text: Text, most: int = 900) -> str:
+    """Cut between or inside spans, and never inside their markup."""
+    shown = ""
+    for span in text:
+        if most - len(shown) < min(len(span.text), 10):
+            return shown.removesuffix("…") + "…"
+        shown += _span(span, most - len(shown))
+    return shown
+
+
+def age(elapsed: timedelta) -> str:
+    """It changes once a minute at most, since each change costs an edit."""
+    return duration(elapsed) if elapsed >= timedelta(minutes=1) else "under a minute"
+
+
+def ago(moment: datetime, now: datetime) -> str:
+    return f"<!date^{int(moment.timestamp())}^{{ago}}|{age(now - moment)} ago>"
+
+
+def when(moment: datetime) -> str:
+    """In the reader's own time zone."""
+    tokens = "{date_short_pretty} at {time}"
+    return f"<!date^{int(moment.timestamp())}^{tokens}|{moment:%b %d at %H:%M %Z}>"
+
+
+def mention(whom: str) -> str:
+    """Of a user's or a group's id, or of here or channel."""
+    if whom in {"here", "channel"}:
+        return f"<!{whom}>"
+    return f"<!subteam^{plain(whom)}>" if whom.startswith("S") else f"<@{plain(whom)}>"
+
+
+def _span(span: Span, most: int) -> str:
+    match span.role:
+        case Role.TEXT:
+            return plain(span.text, most)
+        case Role.AMOUNT:
+            return f"*{plain(span.text, most)}*"
+        case Role.RESOURCE | Role.TAINT:
+            return f"*{code(span.text, most)}*"
+        case _:
+            return code(span.text, most)
+
+
+def _escaped(text: str, most: int) -> str:
+    one_line = re.sub(r"\s+", " ", _INVISIBLE.sub("", text))
+    return re.sub(r"&\w*…$", "…", clip(one_line.translate(_ENTITIES), most))

@@ -14,6 +14,7 @@ from bot.model import Snapshot
 from bot.model.events import Event
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
+from bot.model.podspec import PodSpec
 from bot.model.workloads import Controller
 
 
@@ -53,6 +54,11 @@ class Case:
     @cached_property
     def controller(self) -> Controller | None:
         return controller_of(self.snapshot, self.namespace, self.maker)
+
+    @property
+    def template(self) -> PodSpec | None:
+        template = self.controller.template if self.controller else None
+        return template.spec if template else None
 
     @property
     def is_ownerless(self) -> bool:

@@ -82,9 +82,8 @@ def issue_of(case: Case, missing: list[Shortfall]) -> Issue | None:
         (StuckPod(pod.name, _since(case, pod)) for pod in stuck), key=lambda pod: pod.since
     )
     times = [pod.since for pod in pods] + [_known(case, each.since) for each in missing]
-    template = case.controller and case.controller.template
     priority = max(
-        (pod.spec.priority for pod in stuck), default=template.spec.priority if template else 0
+        (pod.spec.priority for pod in stuck), default=case.template.priority if case.template else 0
     )
     return Issue(
         namespace=case.namespace,

@@ -107,6 +107,13 @@ def mid_rollout():
     return [N1, replica_set, owned(old, "ReplicaSet", "web-old"), web(cpu=3)]
 
 
+def provisioning(*failures):
+    made = claim("data", "fast")
+    made["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": "n1"}
+    events = [event(made, "ProvisioningFailed", each) for each in failures]
+    return [N1, storage_class("fast", waits=True), made, unseen(claims=["data"]), *events]
+
+
 def queued_job():
     job = workload("Job", extra={"suspend": True})
     job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "research"}
@@ -183,6 +190,8 @@ EXAMPLES = {
             claim("data", "fast"),
             web(claims=["data"]),
         ],
+        "A volume that is being made": provisioning(),
+        "A volume that cannot be made": provisioning("the account's disk quota is used up"),
         "No volume to bind": [
             N1,
             storage_class("local", "kubernetes.io/no-provisioner", waits=True),

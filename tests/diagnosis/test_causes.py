@@ -10,6 +10,7 @@ from tests.support.builders import (
     claim,
     container,
     event,
+    near,
     node,
     owned,
     pod,
@@ -50,6 +51,27 @@ CASES = {
     "a mistyped label key": (
         [node("n1", labels={"disktype": "ssd"}), web(nodeSelector={"disk-type": "ssd"})],
         "Did you mean one labelled disktype=ssd?",
+    ),
+    "a mistyped label that hides a taint": (
+        [
+            node("n1", labels={"disk": "ssd"}, taints=["a"]),
+            node("n2"),
+            web(nodeSelector={"disk": "sdd"}),
+        ],
+        "That matches 1 node. Even then, n1 is reserved by the taint a.",
+    ),
+    "the companion is named": (
+        [
+            N1,
+            node("n2"),
+            pod("cache-0", on="n1", cpu=4, labels={"app": "cache"}),
+            web(affinity=near("cache")),
+        ],
+        "n1 has 0 free. n2 is not near a pod labelled app=cache (cache-0)",
+    ),
+    "a gate that has been lifted": (
+        [N1, web(said="Scheduling is blocked due to non-empty scheduling gates")],
+        "The pod fits on n1 now",
     ),
     "labels that no node has together": (
         [

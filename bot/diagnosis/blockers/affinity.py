@@ -62,7 +62,9 @@ class WaitsForCompanion(Reading[NoCompanion]):
             lack = self.group.agree("lacks", "lack")
             return say("{} the label {}, which its pod affinity is keyed on", lack, name(key))
         are = self.group.agree("is", "are")
-        return say("{} not near {}, as its pod affinity requires", are, self.wanted)
+        companions = pod_names(self.blocker.companions, self.pod.namespace, most=1)
+        such_as = say(" ({})", companions) if companions else ()
+        return say("{} not near {}{}, as its pod affinity requires", are, self.wanted, such_as)
 
     def headline(self) -> Text:
         if self.lacks_key or self.blocker.companions:

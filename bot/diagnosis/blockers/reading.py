@@ -7,6 +7,7 @@ from bot.diagnosis.issue import Cause, Fix, Root
 from bot.diagnosis.phrases import command
 from bot.diagnosis.text import Text, say, sentence
 from bot.fit import Blocker
+from bot.model.nodetable import Mask
 
 B = TypeVar("B", bound=Blocker)
 
@@ -30,6 +31,11 @@ class Reading(Generic[B]):
     def distance(self) -> float:
         """How far the blocker puts a node from taking the pod. The nearest nodes lead."""
         return 1
+
+    @property
+    def nodes_once_mended(self) -> Mask:
+        """For a blocker that is on every node: those that would be meant without it."""
+        return self.survey.meant
 
     def predicate(self) -> Text:
         """What follows the nodes' names, as in "is cordoned"."""

@@ -16,6 +16,7 @@ from bot.fit.node_affinity import NAME_FIELD, NotSelected
 from bot.fit.node_label import BreaksLabelRule
 from bot.model.base import Labels
 from bot.model.nodes import HOSTNAME
+from bot.model.nodetable import Mask
 from bot.model.podspec import NodeAffinity, PodSpec
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, equalities
 
@@ -46,6 +47,11 @@ class Unselected(Reading[NotSelected]):
     @property
     def distance(self) -> float:
         return 4
+
+    @property
+    def nodes_once_mended(self) -> Mask:
+        rules = [meant for rule in self.unmet_anywhere for meant in self._corrections(rule)[:1]]
+        return self.survey.nodes.meeting_all(rules) if rules else 0
 
     def predicate(self) -> Text:
         if not self.unmet or self.group.size > 1:
@@ -101,7 +107,7 @@ class Unselected(Reading[NotSelected]):
 
     def _corrections(self, rule: Requirement) -> list[Requirement]:
         nodes = self.survey.nodes
-        if rule.operator not in {"In", "Exists"} or rule.key in {NAME_FIELD, HOSTNAME}:
+        if rule.operator not in {"In", "Exists"} or rule.key == NAME_FIELD:
             return []
         if values := nodes.domains(rule.key):
             meant = (each for value in rule.values for each in near_misses(value, values, 2))

@@ -20,6 +20,14 @@ class UnusableClaim(Reading[ClaimUnusable]):
     def claim(self) -> Claim | None:
         return self.snapshot.get(Claim, self.blocker.name, self.pod.namespace)
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether it is the claim of an ephemeral volume, which has yet to be made."""
+        volumes = (each for each in self.pod.spec.volumes if each.ephemeral)
+        return not self.claim and self.blocker.name in (
+            f"{self.pod.name}-{each.name}" for each in volumes
+        )
+
     def predicate(self) -> Text:
         return say("cannot help while {}", self._fault())
 
@@ -58,6 +66,11 @@ class UnusableClaim(Reading[ClaimUnusable]):
             ),
             Problem.UNBOUND: ("Find why {} is given no volume.", Owner.ADMIN),
         }[self.blocker.problem]
+        if self.is_temporary:
+            summary, owner = (
+                "Kubernetes makes {} itself. If it stays so, see the events.",
+                Owner.TEAM,
+            )
         describe = self.kubectl("-n", self.pod.namespace, "describe", "pvc", self.blocker.name)
         yield advice(say(summary, claim), owner, *([describe] if self.claim else []))
 

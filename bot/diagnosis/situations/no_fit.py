@@ -1,10 +1,12 @@
 """A pod that the fit model finds no node for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 from bot.diagnosis.blockers import Readings, nearest_first, read
 from bot.diagnosis.blockers.group import Group, Survey
+from bot.diagnosis.blockers.node_trouble import Sick
 from bot.diagnosis.blockers.volumes import VolumeOutOfReach
 from bot.diagnosis.case import Case, Finding
 from bot.diagnosis.fixes.choose import fixes_for
@@ -20,32 +22,53 @@ _MOST_OTHER_GROUPS = 3
 
 
 def no_fit(survey: Survey, trusted: bool) -> Finding:
-    lost = eviction(survey.case)
-    everywhere = Group(survey, survey.nodes.all)
-    hopeless: list[Blocker] = [
+    case = survey.case
+    absolute = [
         each for each in survey.fit.blockers if isinstance(each, ClaimUnusable | ClaimInUse)
     ]
-    aiming = [each for each in survey.fit.blockers if each.aims]
-    if hopeless or not survey.meant:
-        # Either no node could help, or none is meant: the other blockers are beside the point.
-        total = hopeless or [each for each in aiming if each.nodes == survey.nodes.all]
-        lead = [read(each, everywhere) for each in total[:2]]
-        parts = [text for each in lead for text in (each.headline(), *each.notes())]
-        if not lead:
-            lead = [read(each, Group(survey, each.nodes)) for each in aiming]
-            parts = [_at_odds(lead)]
-    else:
-        told = survey.nodes.bit(lost.node) if lost else 0
-        groups = nearest_first(survey.groups(survey.meant & ~told or survey.meant))
-        (group, lead), *others = groups
-        parts = [*_aims(survey), _leading(group, lead), _elsewhere(others), _rest(survey)]
-    cause = min(lead, key=lambda each: each.cause is Cause.RESOURCES).cause
-    return Finding(
-        Cause.NODE_TROUBLE if lost else cause,
-        joined([lost.text if lost else (), *parts, _stalled_rollout(survey.case, lead)]),
-        searched=lambda: fixes_for(survey, lead, trusted, [lost.advice] if lost else []),
-        root=lost.root if lost else lead[0].root() if len(lead) == 1 else None,
+    if absolute or not survey.meant:
+        lead, text = _nowhere(survey, absolute)
+        fixes = partial(fixes_for, survey, lead, trusted, ())
+        return Finding(lead[0].cause, text, searched=fixes)
+    lost = eviction(case, survey.meant)
+    told = survey.nodes.bit(lost.node) if lost else 0
+    (group, lead), *others = nearest_first(survey.groups(survey.meant & ~told or survey.meant))
+    leading = () if group.mask == told and len(lead) == 1 else _leading(group, lead)
+    text = joined(
+        [*_aims(survey), leading, _stalled_rollout(case, lead), _elsewhere(others), _rest(survey)]
     )
+    if lost:
+        fixes = partial(fixes_for, survey, lead, trusted, [lost.advice])
+        return Finding(
+            Cause.NODE_TROUBLE, joined([lost.text, text]), searched=fixes, root=lost.root
+        )
+    # Mending a sick node is worth a word wherever nothing else keeps the pod off it.
+    sick = [each[0] for _, each in others if all(isinstance(one, Sick) for one in each)]
+    mending = (
+        [] if isinstance(lead[0], Sick) else [fix for each in sick[:1] for fix in each.advice()]
+    )
+    return Finding(
+        min(lead, key=lambda each: each.cause is Cause.RESOURCES).cause,
+        text,
+        searched=partial(fixes_for, survey, lead, trusted, mending),
+        root=lead[0].root() if len(lead) == 1 else None,
+    )
+
+
+def _nowhere(survey: Survey, absolute: Sequence[Blocker]) -> tuple[Readings, Text]:
+    """For when no node could help, or none is meant."""
+    everywhere = Group(survey, survey.nodes.all)
+    aiming = [each for each in survey.fit.blockers if each.aims]
+    total = absolute or [each for each in aiming if each.nodes == everywhere.mask]
+    lead = [read(each, everywhere) for each in total[:2]]
+    if not lead:
+        lead = [read(each, Group(survey, each.nodes)) for each in aiming]
+        return lead, _at_odds(lead)
+    parts = [text for each in lead for text in (each.headline(), *each.notes())]
+    for group, readings in nearest_first(survey.groups(lead[0].nodes_once_mended))[:1]:
+        if further := [each for each in readings if each.blocker not in total]:
+            parts.append(say("Even then, {}.", _clause(group, further)))
+    return lead, joined(parts)
 
 
 def nearest_nodes(survey: Survey, most: int | None) -> list[NodeReport]:

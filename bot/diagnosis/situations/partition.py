@@ -9,6 +9,7 @@ from bot.diagnosis.phrases import advice, command, pod_name
 from bot.diagnosis.text import Text, name, node, say
 from bot.model import Snapshot
 from bot.model.nodes import UNREACHABLE, Node
+from bot.model.nodetable import Mask
 from bot.model.pods import Pod
 
 
@@ -30,11 +31,16 @@ def loss_under(snapshot: Snapshot, pod: Pod) -> Loss | None:
     return Loss(host, key) if host and key else None
 
 
-def eviction(case: Case) -> Eviction | None:
+def eviction(case: Case, meant: Mask) -> Eviction | None:
     """Ties a stuck replacement to the lost node that evicted the pod before it."""
     newest = case.unscheduled[-1].created
     for pod in case.pods:
-        if pod.deleted and pod.created <= newest and (loss := loss_under(case.snapshot, pod)):
+        predecessor = pod.deleted and pod.created <= newest
+        if (
+            predecessor
+            and case.snapshot.nodes.bit(pod.node_name) & meant
+            and (loss := loss_under(case.snapshot, pod))
+        ):
             text = say(
                 "{} is {}, so {} was evicted, and its replacement has nowhere to go.",
                 node(pod.node_name),
@@ -89,8 +95,7 @@ def stuck_terminating(case: Case, pod: Pod, loss: Loss) -> Finding:
 
 def bound_to_dead_node(case: Case, pod: Pod) -> Finding | None:
     snapshot, host = case.snapshot, node(pod.node_name)
-    template = case.controller and case.controller.template
-    by_name = bool(template and template.spec.node_name) or not pod.status.conditions
+    by_name = bool(case.template and case.template.node_name) or not pod.status.conditions
     bound = say("The pod is bound {}to {}", "by name " if by_name else "", host)
     unpin = say("Take {} out of the pod, so that the scheduler picks a node.", name("nodeName"))
     fixes = [advice(unpin, Owner.TEAM)] if by_name else []

@@ -11,6 +11,7 @@ from bot.diagnosis.phrases import advice, quote
 from bot.diagnosis.situations import waiting
 from bot.diagnosis.situations.autoscaler import with_autoscaler
 from bot.diagnosis.situations.no_fit import nearest_nodes, no_fit
+from bot.diagnosis.situations.provisioning import awaiting_volume
 from bot.diagnosis.text import Text, joined, listed, name, node, say
 from bot.diagnosis.verdicts import describe_verdict, meaning, telling_first
 from bot.fit.claims import claims_of
@@ -29,6 +30,8 @@ _UNMODELLED = {
     Variant.DISK_IN_USE,
 }
 _TAINTS = {ReasonClass.UNTOLERATED_TAINT, ReasonClass.NODE_UNSCHEDULABLE}
+_PLAIN_TO_SEE = {ReasonClass.NO_NODES, ReasonClass.SCHEDULING_GATED}
+_CLAIM_STATES = {Variant.CLAIM_MISSING, Variant.CLAIM_UNBOUND, Variant.EPHEMERAL_CLAIM}
 _AFFINITIES = {ReasonClass.POD_AFFINITY, ReasonClass.POD_ANTI_AFFINITY}
 
 
@@ -73,6 +76,9 @@ def from_verdict(snapshot: Snapshot, message: str, *remarks: Text) -> Finding:
 
 def _weighed(survey: Survey, message: str) -> Finding:
     snapshot, verdict = survey.case.snapshot, parse(message)
+    placeable = survey.fit.open_nodes or not (message or snapshot.sees_all_nodes_and_pods)
+    if placeable and (awaiting := awaiting_volume(survey)):
+        return awaiting
     if not message:
         return _without_verdict(survey)
     if any(each.kind is ReasonClass.NO_NODES for each in verdict.reasons) and not survey.nodes:
@@ -110,7 +116,7 @@ def _without_verdict(survey: Survey) -> Finding:
 def _is_explained(reason: Reason, survey: Survey) -> bool:
     """Whether the model accounts for one of the scheduler's reasons."""
     found = {blocker.kind for blocker in survey.fit.blockers}
-    if reason.variant is Variant.PINNED or reason.kind is ReasonClass.NO_NODES:
+    if reason.variant is Variant.PINNED or reason.kind in _PLAIN_TO_SEE:
         return True
     if reason.kind is ReasonClass.NODE_LABEL or reason.variant is Variant.SCHEDULER_ENFORCED:
         return ReasonClass.NODE_LABEL in found
@@ -127,17 +133,13 @@ def _is_explained(reason: Reason, survey: Survey) -> bool:
 
 def _is_outdated(verdict: Verdict, survey: Survey) -> bool:
     """Whether a node that fits now is one that the verdict cannot have been about."""
-    if any(each.kind is ReasonClass.NO_NODES for each in verdict.reasons):
+    if any(each.kind in _PLAIN_TO_SEE or each.variant in _CLAIM_STATES for each in verdict.reasons):
         return True
-    if 0 < verdict.total_nodes < len(survey.nodes):
-        return True
-    # A taint, cordon or claim is plain to see, so its absence proves that it has gone.
-    plain = _TAINTS | {ReasonClass.VOLUME_BINDING}
-    counted = sum(
-        each.node_count or len(survey.nodes) for each in verdict.reasons if each.kind in plain
-    )
+    if survey.pod.spec.scheduler_name != DEFAULT_SCHEDULER:
+        return False  # others count nodes in ways of their own
+    tainted = sum(each.node_count for each in verdict.reasons if each.kind in _TAINTS)
     blocked = survey.nodes.all & ~survey.fit.open_nodes
-    return counted > blocked.bit_count()
+    return 0 < verdict.total_nodes < len(survey.nodes) or tainted > blocked.bit_count()
 
 
 def _dissent(survey: Survey, reasons: list[Reason]) -> Text:

@@ -32,6 +32,8 @@ def check(pod: Pod, scene: Scene) -> Findings:
         if "CSINode" not in snapshot.known and snapshot.taken_at is None:
             yield Unchecked("how many volumes each node can attach")
         limits = _limits(snapshot, driver)
+        copied = {new: limits[old] for new, old in scene.modelled_on.items() if old in limits}
+        limits = limits | copied if copied else limits
         changed = {added.node_name for added in scene.added.values()}
         changed |= {snapshot.pods_by_namespace[key[0]][key].node_name for key in scene.removed}
         full = []

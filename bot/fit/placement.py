@@ -15,6 +15,9 @@ from bot.model.podspec import PodSpec, host_ports_of
 # Pods that bear on each other are placed one by one, at a cost that grows with the square.
 MOST_ONE_BY_ONE = 300
 
+# The seeds that choose nodes by a rule. Any other chooses at random.
+_FIRST, _LAST, _ROOMIEST, _TIGHTEST = range(4)
+
 
 def place(pods: list[Pod], scene: Scene, seed: int = 0) -> list[Pod]:
     """Adds to the scene the pods that fit, and returns the others.
@@ -53,10 +56,11 @@ def _place_alike(pods: list[Pod], scene: Scene, seed: int) -> list[Pod]:
         found = fit(pods[-1], scene)
         if found.unchecked or not found.open_nodes:
             break
-        choices = _choices(found.open_nodes, scene, seed)
+        choices = _choices(pods[-1], found.open_nodes, scene, seed)
         if is_independent(pods[-1].spec):
             for node in choices:
-                for _ in range(min(len(pods), _room_for(pods[-1], node, scene))):
+                most = len(pods) if seed in {_FIRST, _LAST, _TIGHTEST} else 1
+                for _ in range(min(most, _room_for(pods[-1], node, scene))):
                     scene.add(pods.pop().bound_to(node.name))
                 if not pods:
                     break
@@ -67,14 +71,15 @@ def _place_alike(pods: list[Pod], scene: Scene, seed: int) -> list[Pod]:
     return pods
 
 
-def _choices(open_nodes: Mask, scene: Scene, seed: int) -> Iterator[Node]:
-    nodes = scene.nodes.members(open_nodes)
-    if seed == 0:
-        return nodes
-    shuffled = list(nodes)[::-1]
-    if seed > 1:
-        Random(seed + len(scene.added) * 1000).shuffle(shuffled)
-    return iter(shuffled)
+def _choices(pod: Pod, open_nodes: Mask, scene: Scene, seed: int) -> Iterator[Node]:
+    if seed == _FIRST:
+        return scene.nodes.members(open_nodes)
+    nodes = list(scene.nodes.members(open_nodes))[::-1]
+    if seed in {_ROOMIEST, _TIGHTEST}:
+        nodes.sort(key=lambda node: _room_for(pod, node, scene), reverse=seed == _ROOMIEST)
+    elif seed != _LAST:
+        Random(seed + len(scene.added) * 1000).shuffle(nodes)
+    return iter(nodes)
 
 
 def _room_for(pod: Pod, node: Node, scene: Scene) -> int:

@@ -30,6 +30,7 @@ class Scene:
         self.added: dict[Key, Pod] = {}
         self.removed: set[Key] = set()
         self.claimed: dict[Key, tuple[str, str]] = {}  # a claim's new node, and volume if any
+        self.modelled_on: dict[str, str] = {}  # for each new node, the one that it copies
         new_nodes = self.nodes.nodes[len(snapshot.nodes) :]
         self._extra: dict[str, Counter[str]] = {node.name: Counter() for node in new_nodes}
 

@@ -28,7 +28,11 @@ def unfolded(spec: PodSpec) -> PodSpec:
     """Takes out the old pod's label values that matchLabelKeys put into its selectors."""
 
     def side(rules: PodAffinity) -> PodAffinity:
-        return replace(rules, required=tuple(map(_unfolded, rules.required)))
+        preferred = (
+            replace(each, pod_affinity_term=_unfolded(each.pod_affinity_term))
+            for each in rules.preferred
+        )
+        return PodAffinity(tuple(map(_unfolded, rules.required)), tuple(preferred))
 
     affinity = replace(
         spec.affinity,

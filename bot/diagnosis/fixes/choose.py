@@ -12,6 +12,8 @@ from bot.diagnosis.fixes.admission import made_from
 from bot.diagnosis.fixes.change import Change
 from bot.diagnosis.fixes.commands import Commands, side_effects, spec_change
 from bot.diagnosis.fixes.patch import REPLACE_LIST
+from bot.diagnosis.fixes.replicas import current_pod
+from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.diagnosis.fixes.search import remedies_for, working_changes
 from bot.diagnosis.fixes.source import has_operator, source_note
 from bot.diagnosis.issue import Fix, Owner
@@ -34,7 +36,8 @@ def fixes_for(survey: Survey, lead: Readings, trusted: bool, more: Sequence[Fix]
 def _tried(survey: Survey, trusted: bool) -> Iterator[Fix]:
     case = survey.case
     wanted = max(len(case.pods), case.controller.desired if case.controller else 0)
-    too_many = wanted > MOST_ONE_BY_ONE and not is_independent(survey.pod.spec)
+    in_turn = case.maker.kind != "Deployment" and is_mid_rollout(case)
+    too_many = wanted > MOST_ONE_BY_ONE and (in_turn or not is_independent(survey.pod.spec))
     any_found = False
     if not (survey.fit.unchecked or too_many):
         for changes in working_changes(survey):
@@ -50,16 +53,20 @@ def _tried(survey: Survey, trusted: bool) -> Iterator[Fix]:
 
 
 def _commands_suffice(case: Case, changes: Sequence[Change]) -> bool:
+    controller = case.controller
+    template = controller.template if controller else None
+    up_to_date = template is not None and made_from(current_pod(case).spec, template.spec)
+    if controller and controller.kind == "StatefulSet" and not up_to_date:
+        return False  # once its pods run, they give way to ones that we have not seen
     if all(change.needs_admin for change in changes) or case.is_ownerless:
         return True
-    controller = case.controller
-    if has_operator(case) or not controller or not controller.template:
+    if has_operator(case) or not controller or not template:
         return False
     if any(change.replicas is not None for change in changes):
         return True
     rolling = controller.spec.update_strategy.rolling_update
     held_back = controller.spec.paused or bool(rolling and rolling.partition)
-    return not held_back and made_from(case.unscheduled[-1].spec, controller.template.spec)
+    return up_to_date and not held_back
 
 
 def _fix(case: Case, changes: Sequence[Change], opening: str, proven: bool) -> Fix:

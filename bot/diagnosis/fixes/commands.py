@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.admission import unfolded
 from bot.diagnosis.fixes.change import Change
 from bot.diagnosis.fixes.patch import Patch, nested, patch_between
 from bot.diagnosis.fixes.rollouts import rolls_by_itself
@@ -110,8 +111,12 @@ class Commands:
         for pod in self._case.unscheduled:
             patch = self._patch_for(pod.spec)
             # Tolerations are the one thing here that may be added to a pod in place.
-            in_place = patch.keys() == {"tolerations"}
-            yield (self._patch if in_place else self._remake)("pod", pod.name, patch)
+            if patch.keys() == {"tolerations"}:
+                yield self._patch("pod", pod.name, patch)
+            elif patch and self._edit:
+                # The API server refuses a new pod whose matchLabelKeys are folded in already.
+                patch = patch_between(pod.spec, unfolded(self._edit(pod.spec)))
+                yield self._remake("pod", pod.name, patch)
 
     def _patch_for(self, spec: PodSpec) -> Patch:
         return patch_between(spec, self._edit(spec)) if self._edit else {}

@@ -1,15 +1,18 @@
 """Plays out in a scene what each kind of controller would do after a change."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from math import ceil, floor
+from random import Random
 
 from msgspec.structs import replace
 
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.admission import quota_allows, quota_usage, reborn
+from bot.diagnosis.fixes.replicas import current_pod, in_place_of, of_another_revision, unborn
 from bot.fit import Scene
 from bot.fit.placement import place
 from bot.model.pods import Pod
@@ -19,73 +22,124 @@ from bot.model.workloads import Controller, Deployment, RollingUpdate
 
 @dataclass(frozen=True)
 class Rollout:
+    """The seed picks one of the orders in which the scheduler and the controller may act."""
+
     case: Case
     scene: Scene
     seed: int
     edit: Callable[[PodSpec], PodSpec] | None
     max_unavailable: int | None = None
+    _quota_used: Counter[str] = field(default_factory=Counter, init=False)
 
     def play(self) -> list[Pod]:
-        """Returns the pods that are left without a node."""
+        """Returns the pods that are left without a node, or that a quota would refuse."""
         controller = self.case.controller
         if isinstance(controller, Deployment) and not controller.spec.paused:
             return self._deployment(controller)
-        stuck = [*map(self._renewed, self.case.unscheduled), *self._unborn()]
+        if self.case.is_ownerless:
+            return self._bare_pods()
+        if left := self._stuck_pods():
+            return left
+        if controller and controller.kind in {"StatefulSet", "DaemonSet"}:
+            return self._one_by_one(controller) if rolls_by_itself(controller) else []
+        return []
+
+    @cached_property
+    def _current(self) -> Pod:
+        return current_pod(self.case)
+
+    @cached_property
+    def _successor(self) -> Pod:
+        return self._renewed(self._current)
+
+    def _bare_pods(self) -> list[Pod]:
+        pods = [*map(self._renewed, self.case.unscheduled)]
+        # The new pod comes at once, when its predecessor may still count against a quota.
+        remade = [
+            new
+            for old, new in zip(self.case.unscheduled, pods, strict=True)
+            if self.edit
+            and replace(self.edit(old.spec), tolerations=old.spec.tolerations) != old.spec
+        ]
+        return self._over_quota(remade) or self._place(pods)
+
+    def _stuck_pods(self) -> list[Pod]:
+        case, missing = self.case, unborn(self.case, self._successor)
         if self.edit is None:
-            return self._place(stuck)
-        if self.case.maker.kind in {"Job", "CronJob"}:
+            return self._over_quota(missing) or self._place(case.unscheduled + missing)
+        old = case.unscheduled
+        if case.maker.kind in {"Job", "CronJob"}:
             # A Job is made anew, so those of its pods that had a node start over too.
-            owners = {pod.owner for pod in self.case.unscheduled}
-            restarted = [pod for pod in self.case.placed if pod.owner in owners]
-            for pod in restarted:
-                self.scene.remove(pod)
-            return self._place([*stuck, *map(self._renewed, restarted)])
-        left = self._place(stuck)
-        if controller and controller.kind == "StatefulSet" and rolls_by_itself(controller):
-            for pod in reversed(self.case.placed):
-                if not left:
-                    self.scene.remove(pod)
-                    left = self._place([self._renewed(pod)])
-        return left
+            owners = {pod.owner for pod in old}
+            old = old + [pod for pod in case.placed if pod.owner in owners]
+            new = [*map(self._renewed, old), *missing]
+        else:
+            new = [*(in_place_of(case, pod, self._successor) for pod in old), *missing]
+        self._retire(old)
+        return self._over_quota(new) or self._place(new)
+
+    def _one_by_one(self, controller: Controller) -> list[Pod]:
+        """Replaces the running pods, a StatefulSet's from the highest ordinal down."""
+        rolling = controller.spec.update_strategy.rolling_update
+        is_daemon = controller.kind == "DaemonSet"
+        surges = is_daemon and rolling is not None and rolling.max_surge not in {0, "0%"}
+        # No edit asks more of a node, so a daemon fits where one of its revision has just left.
+        all_go = self.edit is not None and (surges or not is_daemon)
+        let_in = [] if self.edit else [self.scene.added[pod.key] for pod in self.case.unscheduled]
+        running = sorted(self.case.placed + let_in, key=lambda pod: (len(pod.name), pod.name))
+        for pod in reversed(running):
+            if all_go or of_another_revision(pod, self._current):
+                new = [in_place_of(self.case, pod, self._successor)]
+                if surges:
+                    new = [replace(new[0], name=f"{pod.name}-next")]
+                self._retire([] if surges else [pod])
+                if left := self._over_quota(new) or self._place(new):
+                    return left
+                self._retire([pod] if surges else [])
+        return []
 
     def _deployment(self, deployment: Controller) -> list[Pod]:
         """Mirrors controller/deployment/rolling.go, 1.34: surge, then retire what can be spared."""
         case, wanted = self.case, deployment.desired
-        model = case.unscheduled[-1]
-
-        def is_old(pod: Pod) -> bool:
-            return self.edit is not None or pod.owner != model.owner
-
-        waiting = [pod for pod in case.unscheduled if not is_old(pod)]
-        placed = sum(not is_old(pod) for pod in case.placed)
-        # The controller retires pods without a node first, then unready ones, then the newest.
-        old = [pod for pod in case.unscheduled + case.placed[::-1] if is_old(pod)]
-        if self.seed % 2:
-            old.reverse()
-        old.sort(key=lambda pod: (bool(pod.node_name), pod.ready))
+        waiting = [pod for pod in case.unscheduled if not self._is_old(pod)]
+        placed = sum(not self._is_old(pod) for pod in case.placed)
+        old = self._in_retiring_order()
         surge, unavailable = self._budget(deployment)
-        successor = self._renewed(model)
-        names = (f"{model.name}-{number}" for number in count())
-        used: Counter[str] = Counter()
+        names = (f"{self._current.name}-{number}" for number in count())
         while True:
             before = placed, len(waiting), len(old)
             new = placed + len(waiting)
             for _ in range(min(wanted - new, wanted + surge - new - len(old))):
-                if quota_allows(case, used, successor.spec):
-                    used.update(quota_usage(successor.spec))
-                    waiting.append(replace(successor, name=next(names)))
+                if not self._over_quota([self._successor]):
+                    waiting.append(replace(self._successor, name=next(names)))
+            spare = max(0, len(old) + placed - (wanted - unavailable))
+            leaving, old = old[:spare], old[spare:]
+            # The scheduler may get to the new pods before the old ones have gone, or after.
+            self._retire(leaving if self.seed % 2 else [])
             left = self._place(waiting)
+            self._retire([] if self.seed % 2 else leaving)
             placed, waiting = placed + len(waiting) - len(left), left
-            spare = len(old) + placed - (wanted - unavailable)
-            for pod in old[: max(0, spare)]:
-                old.remove(pod)
-                used.subtract(quota_usage(pod.spec))
-                if pod.node_name:
-                    self.scene.remove(pod)
             if placed >= wanted and not waiting:
+                self._retire(old)
                 return []
+            # An old pod that is still waiting takes any room that it finds.
+            self._place([pod for pod in old if not pod.node_name])
+            old = [self.scene.added.get(pod.key, pod) for pod in old]
+            old.sort(key=lambda pod: bool(pod.node_name))
             if before == (placed, len(waiting), len(old)):
-                return waiting or [successor]
+                return waiting or [self._successor]
+
+    def _is_old(self, pod: Pod) -> bool:
+        return self.edit is not None or pod.owner != self._current.owner
+
+    def _in_retiring_order(self) -> list[Pod]:
+        """Pods without a node go first, then unready ones. We cannot tell the order of the rest."""
+        old = [*filter(self._is_old, self.case.unscheduled + self.case.placed[::-1])]
+        if self.seed == 1:
+            old.reverse()
+        elif self.seed > 1:
+            Random(self.seed).shuffle(old)
+        return sorted(old, key=lambda pod: (bool(pod.node_name), pod.ready))
 
     def _budget(self, deployment: Controller) -> tuple[int, int]:
         wanted = deployment.desired
@@ -94,17 +148,19 @@ class Rollout:
         surge, unavailable = rolling_budget(deployment)
         return surge, unavailable if self.max_unavailable is None else self.max_unavailable
 
-    def _unborn(self) -> list[Pod]:
-        """The replicas that a StatefulSet makes only once the stuck one runs."""
-        controller = self.case.controller
-        if not controller or controller.kind != "StatefulSet":
-            return []
-        model = self._renewed(self.case.unscheduled[-1])
-        own = {each.name for each in controller.spec.volume_claim_templates}
-        shared = tuple(volume for volume in model.spec.volumes if volume.name not in own)
-        model = model.with_spec(replace(model.spec, volumes=shared))
-        missing = controller.desired - len(self.case.pods)
-        return [replace(model, name=f"{model.name}-{number}") for number in range(missing)]
+    def _over_quota(self, pods: list[Pod]) -> list[Pod]:
+        """Charges new pods to the namespace's quotas, and returns the first that is refused."""
+        for pod in pods:
+            if not quota_allows(self.case, self._quota_used, pod.spec):
+                return [pod]
+            self._quota_used.update(quota_usage(pod.spec))
+        return []
+
+    def _retire(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self._quota_used.subtract(quota_usage(pod.spec))
+            if pod.node_name:
+                self.scene.remove(pod)
 
     def _renewed(self, pod: Pod) -> Pod:
         return pod if self.edit is None else reborn(pod, self.edit(pod.spec))

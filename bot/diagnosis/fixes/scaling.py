@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bot.diagnosis.blockers.group import Group
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.change import Change, Rank, Remedy
+from bot.diagnosis.fixes.replicas import current_pod, of_another_revision
 from bot.diagnosis.fixes.rollouts import rolling_budget
 from bot.diagnosis.issue import FixKind
 from bot.diagnosis.text import counted, name, node, say
@@ -43,7 +44,8 @@ def fewer_replicas(case: Case) -> Iterator[Remedy]:
         (each.spec.scale_target_ref.kind, each.spec.scale_target_ref.name) in case.lineage
         for each in case.snapshot.all(HorizontalPodAutoscaler, case.namespace)
     )
-    mid_rollout = len({pod.owner for pod in case.placed + case.unscheduled}) > 1
+    current = current_pod(case)
+    mid_rollout = any(of_another_revision(pod, current) for pod in case.placed + case.unscheduled)
     # A StatefulSet gives up its highest ordinals, whether they are the stuck ones or not.
     wrong_ones_go = controller.kind == "StatefulSet" and {pod.name for pod in case.placed} != {
         f"{controller.name}-{ordinal}" for ordinal in range(kept)
@@ -84,4 +86,5 @@ def unblock_rollout(case: Case) -> Iterator[Remedy]:
 
 
 def is_mid_rollout(case: Case) -> bool:
-    return any(pod.owner != case.unscheduled[-1].owner for pod in case.placed)
+    current = current_pod(case)
+    return any(of_another_revision(pod, current) for pod in case.placed)

@@ -9,15 +9,17 @@ from bot.diagnosis.blockers.group import Survey
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.change import Change
 from bot.diagnosis.fixes.rollouts import Rollout
+from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.fit import Scene
-from bot.fit.placement import choice_matters, is_independent, place
+from bot.fit.placement import choice_matters, place
 from bot.model.base import Labels
 from bot.model.nodes import CORDON, HOSTNAME, Node
 from bot.model.nodetable import NodeTable
 from bot.model.podspec import PodSpec
 
 # How many of the scheduler's and controllers' possible choices are tried, where they can matter.
-_ORDERS = 6
+_FEWEST_ORDERS, _MOST_ORDERS = 4, 16
+_PLACEMENTS = 160  # in all orders together, so that a big workload gets fewer
 
 
 def combined_edit(changes: Sequence[Change]) -> Callable[[PodSpec], PodSpec] | None:
@@ -41,13 +43,13 @@ def left_stuck(case: Case, changes: Sequence[Change]) -> Survey | None:
 
 
 def _orders(case: Case, edited: bool) -> int:
-    spec = case.unscheduled[-1].spec
-    replaces_pods = any(edited or pod.spec != spec for pod in case.placed)
-    if len(case.pods) == 1:
-        return 1
-    if choice_matters(spec) or (replaces_pods and not is_independent(spec)):
-        return _ORDERS
-    return 2 if replaces_pods or len({pod.spec for pod in case.unscheduled}) > 1 else 1
+    specs = {pod.spec for pod in case.unscheduled}
+    pods = max(len(case.pods), case.controller.desired if case.controller else 0)
+    rolls = case.maker.kind in {"Deployment", "StatefulSet"}
+    replaces_pods = rolls and bool(case.placed) and (edited or is_mid_rollout(case))
+    if pods > 1 and (replaces_pods or len(specs) > 1 or any(map(choice_matters, specs))):
+        return max(_FEWEST_ORDERS, min(_MOST_ORDERS, _PLACEMENTS // pods))
+    return 1
 
 
 def _changed_nodes(nodes: NodeTable, changes: Sequence[Change]) -> NodeTable:
@@ -72,6 +74,7 @@ def _move_in(case: Case, changes: Sequence[Change], scene: Scene) -> None:
     snapshot = case.snapshot
     models = (model for change in changes for model in change.new_nodes)
     for model, new in zip(models, scene.nodes.nodes[len(snapshot.nodes) :], strict=True):
+        scene.modelled_on[new.name] = model.name
         for pod in snapshot.pods_on(model.name):
             if pod.owner and pod.owner.kind == "DaemonSet":
                 scene.add(replace(pod, name=f"{pod.name} on {new.name}", node_name=new.name))

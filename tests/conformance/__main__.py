@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import sys
 import time
 import traceback
@@ -9,13 +10,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from tests.conformance.hearing import Findings, hear
-from tests.conformance.named import FIXED, REFUSED
+from tests.conformance.named import FIXED, REFUSED, UNPROVABLE
 from tests.conformance.random_clusters import random_cluster
 from tests.conformance.tally import summary
 from tests.support.binaries import DEFAULT_VERSION, VERSIONS
 from tests.support.control_plane import ControlPlane
 
-NAMED = FIXED | REFUSED
+NAMED = FIXED | UNPROVABLE | REFUSED
 
 
 class Run(NamedTuple):
@@ -35,6 +36,8 @@ class Run(NamedTuple):
 def main():
     options, started = _options(), time.monotonic()
     runs = _runs(options)
+    # Small clusters spend much of their CPU on Go's garbage collector and idle threads.
+    os.environ.update(GOGC="400", GOMAXPROCS="1")
     # Forked workers hold the code as it was at the start.
     processes = multiprocessing.get_context("fork")
     waiting, results = processes.Queue(), processes.Queue()

@@ -150,8 +150,7 @@ FIXED = {
     "a quota leaves no surge": case(
         "maxUnavailable",
         [*HALF_RESERVED, quota(pods="2")],
-        [deployment("web", 2, cpu=3, affinity=b.apart_from("web"))],
-        "kubectl -n shop autoscale deployment web --min=2 --max=3",
+        [deployment("web", 2, affinity=b.apart_from("web"))],
     ),
     "a LimitRange sets a floor": case(
         "add 1 node", [*ONE, db("n1", cpu=3), limit_range(min={"cpu": "2"})], [deployment(cpu=3)]
@@ -174,7 +173,61 @@ FIXED = {
     "Job": case("tolerate", HALF_RESERVED, [workload("Job", replicas=2, cpu=3)]),
     "CronJob": case("tolerate", RESERVED, [workload("CronJob")], RUN_NOW),
     "Pod, in place": case("tolerate", RESERVED, [web()]),
+    "Pod with matchLabelKeys": case(
+        "lower the cpu",
+        ONE,
+        [
+            web(
+                cpu=6,
+                labels={"track": "new"},
+                affinity=b.apart_from("db", matchLabelKeys=["track"]),
+            )
+        ],
+    ),
+    "StatefulSet in mid-rollout": case(
+        "add 2 nodes",
+        TWO,
+        [stateful(2, cpu="100m"), db("n1", cpu=3), db("n2", cpu=3)],
+        "kubectl -n shop set resources statefulset web --requests=cpu=3",
+    ),
+    "StatefulSet with a static volume for each replica": case(
+        "tolerate",
+        [*RESERVED, LOCAL, b.volume("v", "local"), b.volume("w", "local")],
+        [stateful(2, extra=OWN_DISK | {"podManagementPolicy": "Parallel"})],
+    ),
+    "DaemonSet in mid-rollout": case(
+        "lower the cpu request to 1.",
+        [*TWO, db("n1", cpu=2), db("n2", cpu=3), workload("DaemonSet")],
+        "kubectl -n shop set resources daemonset web --requests=cpu=3",
+    ),
+    "new nodes have the attach limit too": case(
+        "add 2 nodes",
+        [attach_limit("n1", 1), *ONE, db("n1", cpu=4), *disk("d-web-0"), *disk("d-web-1")],
+        [stateful(2, extra=OWN_DISK)],
+    ),
     "Pod, made anew": case("lower the cpu", ONE, [web(cpu=6)]),
+}
+
+# Each has a fix that looks right for the pod that is stuck, and fails for the workload.
+UNPROVABLE = {
+    "a later replica has no static volume": case(
+        "tolerate", [*RESERVED, LOCAL, b.volume("v", "local")], [stateful(2, extra=OWN_DISK)]
+    ),
+    "a quota refuses the other replicas": case(
+        "tolerate", [*RESERVED, quota(pods="1")], [workload("ReplicaSet", replicas=2)]
+    ),
+    "a quota may refuse the pod that is made anew": case(
+        "lower", [*ONE, quota(pods="1")], [web(cpu=6)]
+    ),
+    "a LimitRange forbids a request that fits": case(
+        "lower", [node("n1", 1), limit_range(min={"cpu": "2"})], [deployment(cpu=3)]
+    ),
+    "the template has changed behind a StatefulSet's stuck pod": case(
+        "uncordon",
+        [node("n1", cordoned=True)],
+        [stateful(1)],
+        "kubectl -n shop set resources statefulset web --requests=cpu=6",
+    ),
 }
 
 REFUSED = {

@@ -75,24 +75,25 @@ class _Dice(Random):
         labels |= {"disk": "ssd"} if self.chance(0.5) else {}
         trouble = self.choice(list(_TROUBLES)) if self.chance(0.08) else None
         cordoned = self.chance(0.1)
-        # The controller would add these taints too, a moment later.
-        states = filter(None, [trouble, cordoned and "unschedulable"])
+        states = list(filter(None, [trouble, cordoned and "unschedulable"]))
         return b.node(
             name,
             self.choice(["2", "3500m", "4", "8"]),
             self.choice(["4Gi", "7500Mi", "16Gi"]),
             self.choice([3, 110, 110, 110, 110]),
             labels=labels,
-            taints=[
-                *self.sample(_TAINTS[1:], self.choice([0, 0, 0, 0, 1, 2])),
-                *(f"node.kubernetes.io/{state}" for state in states),
-            ]
-            if self.chance(0.9) or trouble or cordoned
-            else _TAINTS[:1],
+            taints=self.taints(states),
             cordoned=cordoned,
             offers={"ephemeral-storage": "20Gi"} | ({_GPU: "2"} if self.chance(0.4) else {}),
             conditions=_TROUBLES.get(trouble),
         )
+
+    def taints(self, states):
+        if not (self.chance(0.9) or states):
+            return _TAINTS[:1]
+        reserving = self.sample(_TAINTS[1:], self.choice([0, 0, 0, 0, 1, 2]))
+        # The controller would add those for the node's state too, a moment later.
+        return reserving + [f"node.kubernetes.io/{state}" for state in states]
 
     def attach_limits(self):
         def limited(name):
@@ -110,15 +111,16 @@ class _Dice(Random):
         if doomed or host["status"]["conditions"][0]["status"] != "True":
             return None
         shuns = self.choice([SUBJECT, *_NEIGHBOURS])
+        diskless = self.chance(0.8)
         return b.pod(
             name,
-            self.choice(["shop", "shop", "ops"]) if (roams := self.chance(0.8)) else "shop",
+            self.choice(["shop", "shop", "ops"]) if diskless else "shop",
             on=host["metadata"]["name"],
             labels={"app": self.choice(_NEIGHBOURS), "track": self.choice(["stable", "canary"])},
             cpu=self.choice(["100m", "500m", "1", "1500m"]),
             memory=self.choice([None, "1Gi", "3Gi"]),
             host_port=8080 if self.chance(0.25) else None,
-            claims=[] if roams else [self.bound_claim()],
+            claims=[] if diskless else [self.bound_claim()],
             affinity={"podAntiAffinity": self.pod_rules([shuns])} if self.chance(0.15) else {},
         )
 

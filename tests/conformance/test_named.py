@@ -2,7 +2,7 @@ import pytest
 
 from bot.diagnosis.text import plain
 from tests.conformance.hearing import hear
-from tests.conformance.named import FIXED, REFUSED
+from tests.conformance.named import FIXED, REFUSED, UNPROVABLE
 
 
 @pytest.mark.parametrize("name", FIXED)
@@ -16,6 +16,16 @@ def test_the_proven_fix_gets_every_replica_running(cluster, name):
 
     assert findings.faults == []
     assert expected in findings.pasted, findings.proven
+
+
+@pytest.mark.parametrize("name", UNPROVABLE)
+def test_a_fix_that_could_fail_is_not_called_proven(cluster, name):
+    tempting, steps = UNPROVABLE[name]
+
+    findings = hear(cluster, steps, choose=lambda _: [])
+
+    assert (findings.faults, findings.comparisons) == ([], 1)
+    assert [fix for fix in findings.proven if tempting in fix] == []
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -90,7 +90,7 @@ class ControlPlane:
             self.kubeconfig = self.write_kubeconfig()
             self._start_etcd(peer_port)
             self.start_api_server()
-            self._built_in = {each["metadata"]["uid"] for _, each in self._sweepable()}
+            self._built_in = {each["metadata"]["uid"] for _, each in self._sweepable(SWEPT_KINDS)}
             self.kubelet = stack.enter_context(Kubelet(self))
             self._stack = stack.pop_all()
         return self
@@ -152,8 +152,11 @@ class ControlPlane:
         # Controllers that lag behind can create nothing in a terminating namespace.
         for name in namespaces:
             self.request("DELETE", self.path("Namespace", name), tolerate={409})
-        while self._sweep():
-            pass
+        for name in namespaces:
+            self.request("DELETE", self.path("Event", namespace=name))
+        kinds = self._swept_kinds
+        while found := self._sweep(kinds):
+            kinds = [kind for kind in self._swept_kinds if kind in found or kind == "Pod"]
         for name in namespaces:
             finished = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             self.request("PUT", self.path("Namespace", name) + "/finalize", finished)
@@ -382,18 +385,18 @@ class ControlPlane:
         self._namespaces.add(name)
         return made or self.patch("Namespace", name, body)
 
-    def _sweepable(self):
-        for kind in self._swept_kinds:
+    def _sweepable(self, kinds):
+        for kind in kinds:
             found = self.request("GET", self.path(kind), accept=ONLY_METADATA, tolerate={404})
             yield from ((kind, each) for each in (found and found["items"]) or ())
 
-    def _sweep(self):
-        """Whether anything was left to delete."""
-        found = False
-        for kind, each in self._sweepable():
+    def _sweep(self, kinds):
+        """The kinds of which anything was left to delete."""
+        found = set()
+        for kind, each in self._sweepable(kinds):
             metadata = each["metadata"]
             if metadata["uid"] not in self._built_in:
-                found = True
+                found.add(kind)
                 address = kind, metadata["name"], metadata.get("namespace")
                 if metadata.get("finalizers"):
                     released = {"metadata": {"finalizers": None}}

@@ -1,0 +1,73 @@
+"""A node stops answering, and the real controllers taint it and evict its pods."""
+
+from bot.diagnosis import Cause
+from bot.diagnosis.text import plain
+from tests.conformance import settling
+from tests.conformance.hearing import issues_in, read, stage
+from tests.conformance.pasting import carry_out
+from tests.support.builders import node, workload
+
+UNREACHABLE = "node.kubernetes.io/unreachable"
+IMPATIENT = [
+    {"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}
+]
+
+
+def cut_off(cluster, subject, spare_cpu):
+    # The spare node comes late, so that the pod is on the other. Without one nothing is evicted.
+    stage(cluster, [[node("lost")], [subject], [node("spare", spare_cpu)]])
+    set_ready(cluster, "Unknown")
+
+
+def set_ready(cluster, status):
+    cluster.patch("Node", "lost", {"status": {"conditions": [{"type": "Ready", "status": status}]}})
+
+
+def taints(cluster):
+    return {
+        (each["key"], each["effect"])
+        for each in cluster.get("Node", "lost")["spec"].get("taints", ())
+    }
+
+
+def test_a_replacement_that_cannot_fit_is_tied_to_the_lost_node(cluster):
+    cut_off(cluster, workload("Deployment", cpu=3, tolerations=IMPATIENT), spare_cpu=2)
+    cluster.wait_for(lambda: any(map(settling.verdict_on, cluster.list("Pod"))))
+
+    snapshot = read(cluster)
+    [issue] = issues_in(snapshot)
+
+    assert issue.cause is Cause.NODE_TROUBLE
+    assert "lost is unreachable" in plain(issue.explanation)
+    assert "was evicted" in plain(issue.explanation)
+    carry_out(cluster, next(fix for fix in issue.fixes() if fix.proven), snapshot, issue)
+    assert cluster.wait_for(lambda: runs_on_spare(cluster))
+
+
+def test_a_statefulsets_pod_is_replaced_only_once_its_deletion_is_forced(cluster):
+    cut_off(cluster, workload("StatefulSet", tolerations=IMPATIENT), spare_cpu=4)
+    cluster.wait_for(lambda: "deletionTimestamp" in cluster.get("Pod", "web-0")["metadata"])
+
+    snapshot = read(cluster)
+    [issue] = issues_in(snapshot)
+    force = list(issue.fixes())[-1]
+
+    assert "web-0 is stuck Terminating on lost" in plain(issue.explanation)
+    assert "known to be off" in plain(force.summary)
+    assert not force.proven
+    carry_out(cluster, force, snapshot, issue)
+    assert cluster.wait_for(lambda: runs_on_spare(cluster))
+
+
+def test_a_partition_that_heals_before_any_eviction_is_no_issue(cluster):
+    cut_off(cluster, workload("Deployment", cpu=3), spare_cpu=2)
+    cluster.wait_for(lambda: (UNREACHABLE, "NoExecute") in taints(cluster))
+    assert issues_in(read(cluster)) == []
+
+    set_ready(cluster, "True")
+    cluster.wait_for(lambda: not taints(cluster))
+    assert issues_in(read(cluster)) == []
+
+
+def runs_on_spare(cluster):
+    return cluster.list("Pod", fieldSelector="spec.nodeName=spare,status.phase=Running")

@@ -91,6 +91,8 @@ def _slim(document: dict[str, object], namespace: str) -> Slim:
     given = document.get("metadata")
     metadata = dict(given) if isinstance(given, dict) else {}
     metadata["name"] = metadata.get("name") or metadata.get("generateName")
+    if not metadata["name"]:
+        raise UserError(f"A {kind.name} has no name: add metadata.name.")
     metadata["namespace"] = (metadata.get("namespace") or namespace) if kind.namespaced else ""
     metadata.pop("ownerReferences", None)
     try:

@@ -1,4 +1,7 @@
+import io
 import re
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -14,6 +17,8 @@ _SMART_DASH = re.compile(r"^[‐-―−]-?(?=([a-zA-Z]+))")
 
 
 def run(command: click.Command, name: str, arguments: Sequence[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that has no ✔
     try:
         return command.main([*map(_with_plain_dashes, arguments)], name, standalone_mode=False) or 0
     except click.ClickException as error:
@@ -24,6 +29,8 @@ def run(command: click.Command, name: str, arguments: Sequence[str]) -> int:
         click.echo(f"{name}: {printable(str(error))}", err=True)
     except click.Abort:
         return 130
+    except Exception:  # Python would exit with 1, which here means "something is stuck"
+        traceback.print_exc()
     return ERROR
 
 

@@ -123,6 +123,12 @@ def test_text_from_a_cluster_cannot_drive_the_terminal(cli, saved):
     assert "\x1b" not in out
 
 
+def test_a_terminal_without_unicode_still_gets_the_answer():
+    done = run("explain", "platform", "--from", DEMO, PYTHONIOENCODING="ascii")
+
+    assert (done.returncode, done.stdout) == (0, "? Nothing is stuck in platform.\n")
+
+
 def test_parse_explains_a_pasted_event(cli):
     pasted = (
         "  Warning  FailedScheduling  3m (x4 over 9m)  default-scheduler  0/5 nodes are available: "
@@ -205,6 +211,7 @@ def test_check_guards_a_pipeline(cpu, code, expected):
         (deployment(replicas=10**9), "the most that can be checked"),
         (deployment() | {"kind": "Deploymnet"}, "apps/v1 has no kind Deploymnet"),
         (manifest("Deployment", "web"), "has no containers"),
+        (deployment(""), "has no name"),
     ],
 )
 def test_check_names_what_is_wrong_with_a_manifest(cli, saved, made, expected):

@@ -16,6 +16,12 @@ def union(masks: Iterable[Mask]) -> Mask:
     return reduce(or_, masks, 0)
 
 
+def nth(mask: Mask, skipped: int) -> Mask:
+    """One of the mask's nodes, counting from the last."""
+    ends = range(1, mask.bit_length())
+    return 1 << bisect_left(ends, True, key=lambda end: (mask >> end).bit_count() <= skipped)
+
+
 class Ranking:
     """Nodes by some amount that each has, such as free memory."""
 
@@ -38,11 +44,15 @@ class Ranking:
 class NodeTable:
     """The nodes in a fixed order: the nth bit of a mask stands for the nth node."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], base: "NodeTable | None" = None) -> None:
+        """A base has the same first nodes, by name and labels, and lends its indexes."""
         self.nodes = tuple(nodes)
         self.all: Mask = (1 << len(self.nodes)) - 1
-        self.index = {node.name: index for index, node in enumerate(self.nodes)}
+        self._base = base
+        own = {node.name: index for index, node in self._beyond_base()}
+        self.index: dict[str, int] = base.index | own if base else own
         self._domains: dict[str, dict[str, Mask]] = {}
+        self._domains_among: dict[tuple[str, Mask], tuple[str, ...]] = {}
         self._labelled: dict[str, Mask] = {}
         self._sizes: dict[str, Ranking] = {}
 
@@ -53,7 +63,14 @@ class NodeTable:
         """With these nodes in place of their namesakes, or at the end."""
         if not nodes:
             return self
-        return NodeTable({node.name: node for node in (*self.nodes, *nodes)}.values())
+        merged, relabelled = list(self.nodes), False
+        for name, node in {node.name: node for node in nodes}.items():
+            if (index := self.index.get(name)) is None:
+                merged.append(node)
+            else:
+                relabelled |= node.labels != merged[index].labels
+                merged[index] = node
+        return NodeTable(merged, None if relabelled else self)
 
     def get(self, name: str) -> Node | None:
         index = self.index.get(name)
@@ -92,16 +109,25 @@ class NodeTable:
     def domains(self, label: str) -> Mapping[str, Mask]:
         """The nodes with each value of a label."""
         if label not in self._domains:
-            found: dict[str, Mask] = {}
-            for index, node in enumerate(self.nodes):
+            found = dict(self._base.domains(label)) if self._base else {}
+            for index, node in self._beyond_base():
                 if (value := node.labels.get(label)) is not None:
                     found[value] = found.get(value, 0) | 1 << index
             self._domains[label] = found
         return self._domains[label]
 
+    def domains_among(self, label: str, among: Mask) -> tuple[str, ...]:
+        """The values that a label has on some nodes."""
+        if (label, among) not in self._domains_among:
+            found = tuple(value for value, mask in self.domains(label).items() if mask & among)
+            self._domains_among[label, among] = found
+        return self._domains_among[label, among]
+
     def labelled(self, label: str) -> Mask:
         if label not in self._labelled:
-            self._labelled[label] = union(self.domains(label).values())
+            lent = self._base.labelled(label) if self._base else 0
+            own = (1 << index for index, node in self._beyond_base() if label in node.labels)
+            self._labelled[label] = lent | union(own)
         return self._labelled[label]
 
     def meeting(self, requirement: Requirement) -> Mask:
@@ -153,3 +179,7 @@ class NodeTable:
     @cached_property
     def label_keys(self) -> frozenset[str]:
         return frozenset(key for node in self.nodes for key in node.labels)
+
+    def _beyond_base(self) -> Iterator[tuple[int, Node]]:
+        start = len(self._base) if self._base else 0
+        return enumerate(self.nodes[start:], start)

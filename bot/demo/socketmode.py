@@ -80,7 +80,9 @@ class SocketMode:
         return socket
 
     async def _listen(self, connection: Connection) -> None:
-        while (frame := await connection.socket.receive()).type is not WSMsgType.CLOSED:
+        # After a close frame, receive() gives CLOSING at once and for ever.
+        over = (WSMsgType.CLOSING, WSMsgType.CLOSED)
+        while (frame := await connection.socket.receive()).type not in over:
             if connection.silent:
                 continue
             if frame.type is WSMsgType.PING:

@@ -1,6 +1,7 @@
 """A running bot, on whatever clusters and store it is given."""
 
 import logging
+import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -49,6 +50,14 @@ def check_tokens(settings: Settings) -> str:
             "Slack app, or set SLACK_SIGNING_SECRET for HTTP mode."
         )
     return settings.slack_bot_token.get_secret_value()
+
+
+def stop_on_signals() -> threading.Event:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From another thread, since a handler may interrupt one that holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+    return stopping
 
 
 class Bot:

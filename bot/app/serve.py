@@ -1,7 +1,6 @@
 """`pending-bot serve`: the bot on live clusters."""
 
 import secrets
-import signal
 import socket
 import sys
 import threading
@@ -11,7 +10,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from bot.app.logs import log_as_json
-from bot.app.running import Bot, check_tokens
+from bot.app.running import Bot, check_tokens, stop_on_signals
 from bot.cluster.configmaps import ConfigMaps
 from bot.cluster.connection import Connection, connect
 from bot.cluster.feed import Timings
@@ -34,14 +33,6 @@ def serve(settings: Settings) -> None:
     # A command changes threads a dozen times, and would wait 5 ms behind a pass at each.
     sys.setswitchinterval(0.0005)
     run(settings, stop_on_signals())
-
-
-def stop_on_signals() -> threading.Event:
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        # From another thread, since a handler may interrupt one that holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
-    return stopping
 
 
 def run(settings: Settings, stopping: threading.Event) -> None:

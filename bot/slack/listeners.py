@@ -42,8 +42,12 @@ class Listeners:
         self._command_pool = ThreadPoolExecutor(16, "command")
         self._click_pool = ThreadPoolExecutor(16, "click")
         installation = AuthorizeResult(enterprise_id=None, team_id=team_id)
+        # Bolt would warn that it ignores the token, which the client holds already.
+        bolt_log = logging.getLogger("slack_bolt")
+        bolt_log.setLevel(logging.ERROR)
         self.app = App(
             name="pending-bot",
+            logger=bolt_log,
             client=delivery.client,
             authorize=lambda: installation,
             process_before_response=True,  # The listeners are quicker than a change of thread.

@@ -1,0 +1,72 @@
+"""`pending-bot demo`: the real bot, on a recorded cluster and a stand-in Slack."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from bot.app.replay import Replay
+from bot.app.running import Bot, stop_on_signals
+from bot.config import Settings
+from bot.demo import StandInSlack
+from bot.model import UserError
+from bot.tracking.records import HOME
+from bot.tracking.sight import Cluster
+from bot.tracking.sqlite import SqliteStore
+
+_RESCUE_AFTER = timedelta(seconds=20)
+_HINT = (
+    "Type `/pending shop`, or press *Acknowledge*, *Snooze* and *Details* on the digest. "
+    "Soon after you first do, an admin adds a node: watch *checkout* in the digest."
+)
+
+
+def run_demo(port: int, announce: Callable[[str], None]) -> None:
+    """Announces the page's URL, then runs until SIGINT or SIGTERM."""
+    os.environ["no_proxy"] = "127.0.0.1"  # The demo talks to nothing else.
+    run(port, announce, stop_on_signals())
+
+
+def run(
+    port: int,
+    announce: Callable[[str], None],
+    stopping: threading.Event,
+    rescue_after: timedelta = _RESCUE_AFTER,
+) -> None:
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pending-bot-"))
+        try:
+            slack = stack.enter_context(StandInSlack(port=port, hint=_HINT))
+        except OSError as error:
+            raise UserError(f"Cannot listen on port {port}. Choose another with --port.") from error
+        # Constructed and not loaded, so that no variable points the demo at a real workspace.
+        settings = Settings.model_construct(
+            slack_bot_token=SecretStr(slack.bot_token),
+            slack_app_token=SecretStr(slack.app_token),
+            slack_api_url=slack.api_url,
+            channel="#alerts",
+            schedule=timedelta(seconds=5),
+            grace=timedelta(0),
+            resolve_delay=timedelta(seconds=5),
+            refresh=timedelta(seconds=1),
+            host="127.0.0.1",
+            port=0,
+        )
+        replay = Replay()
+        bot = Bot(settings, [Cluster(HOME, "demo", replay)], SqliteStore(Path(folder, "state.db")))
+
+        def rescue_once_watched() -> None:
+            while not (slack.calls("response_url") or slack.calls("views.open")):
+                if stopping.wait(0.2):
+                    return
+            if not stopping.wait(rescue_after.total_seconds()):
+                replay.add_node_for("checkout")
+
+        threading.Thread(target=rescue_once_watched, daemon=True).start()
+        announce(f"Open {slack.url} to try the bot in a stand-in Slack. Ctrl-C stops it.")
+        bot.run(stopping)

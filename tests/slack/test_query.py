@@ -1,0 +1,58 @@
+import pytest
+
+from bot.model import UserError
+from bot.slack.query import parse
+
+FORMS = {
+    "-A": ["", "  ", "–A", "—all-namespaces", "`-a`"],
+    "shop": [
+        " SHOP ",
+        "-n shop",
+        "–n\u00a0shop",
+        "--namespace=shop",
+        "-nshop",
+        "`shop`",
+        "“shop”",
+        "*shop*",
+        "<#C1|shop>",
+        "#shop",
+        "shop/",
+        "shop shop",
+        "shop.",
+        "sh\u200bop",
+    ],
+    "shop ml": ["shop,ml", "shop, ml", "-n shop -n ml"],
+    "shop/web": ["Shop / Web", "shop/deployment/web", "```shop/web```"],
+    "shop/api.io": ["shop/<http://api.io|api.io>", "<http://shop/api.io>"],
+    "my-shop --cluster eu": ["my–shop —cluster EU", "--cluster=eu my-shop", "my-shop -c eu"],
+    "acked shop": ["ACKED shop", "shop --acked"],
+    "-n help -n acked": ["-n Help --namespace acked"],
+}
+
+
+@pytest.mark.parametrize("clean", FORMS)
+def test_what_people_type_means_the_same_as_the_clean_form(clean):
+    assert str(parse(clean)) == clean
+    assert {typed: parse(typed) for typed in FORMS[clean]} == dict.fromkeys(
+        FORMS[clean], parse(clean)
+    )
+
+
+@pytest.mark.parametrize("typed", ["help", "HELP", "-h", "—help", "?", "shop --help"])
+def test_asking_for_help(typed):
+    assert parse(typed).help
+
+
+@pytest.mark.parametrize(
+    ("typed", "complaint"),
+    [
+        ("-n", "needs a name"),
+        ("--cluster -A", "needs a name"),
+        ("-x", "option"),
+        ("a" * 2000, "long"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_what_cannot_be_understood_is_refused(typed, complaint):
+    with pytest.raises(UserError, match=complaint):
+        parse(typed)

@@ -1,0 +1,259 @@
+"""The lifecycle, pass by pass, on a clock that the test turns."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import msgspec
+import pytest
+
+from bot.diagnosis import Cause, Fate, Hold, Issue, Root, Workload
+from bot.tracking import digests
+from bot.tracking.lifecycle import Patience, acknowledge, advance
+from bot.tracking.records import HOME, Changes, IssueKey, Reason, State
+from bot.tracking.routing import Route
+from bot.tracking.sight import Cluster
+from tests.support.bot import Clock, ScriptedCluster, running
+from tests.support.builders import NOW
+
+ROUTE = Route("#alerts", timedelta(minutes=5), grace=timedelta(minutes=5))
+FULL_POOL = Root("full", ())
+NEW = {"web": Reason.NEW}
+
+
+def issue(name="web", minutes=10, **fields):
+    since = NOW - timedelta(minutes=minutes)
+    usual = Issue("shop", Workload("StatefulSet", name), (), 2, 1, since, 0, Cause.RESOURCES, ())
+    return replace(usual, **fields)
+
+
+def key(name):
+    return IssueKey(HOME, "shop", "StatefulSet", name)
+
+
+class Timeline:
+    def __init__(self, *issues, **patience):
+        self.clock, self.cluster, self.patience = Clock(), ScriptedCluster(), Patience(**patience)
+        self.records = {}
+        self.see(*issues)
+
+    @property
+    def state(self):
+        return State(self.records.values())
+
+    def see(self, *issues):
+        self.issues = {key(each.workload.name): each for each in issues}
+
+    def apply(self, changes):
+        self.records |= {each.key: each for each in changes.put}
+        for each in changes.drop:
+            del self.records[each.key]
+
+    def after(self, route=ROUTE, **elapsed):
+        """A pass. Gives the reason for each entry of its digest, by its members' names."""
+        self.clock.advance(**elapsed)
+        sight = Cluster(HOME, "", self.cluster).look(self.clock())
+        self.apply(advance(self.state, sight, self.issues, self.patience))
+        draft = digests.draft(self.state, route, self.issues, self.patience, sight.now)
+        if not draft:
+            return {}
+        self.apply(draft.sent("C1", "1.0", len(draft.post.entries)))
+        self.post = draft.post
+        return {
+            " ".join(it.issue.name for it in self.state.episodes_of(each.episodes)): each.reason
+            for each in draft.post.entries
+        }
+
+    def acknowledge(self, name="web", snooze=None):
+        lasting = snooze or self.patience.ack
+        ack = acknowledge(self.issues[key(name)], key(name), "U1", self.clock(), lasting)
+        self.apply(Changes(put=[msgspec.structs.replace(ack, snooze=bool(snooze))]))
+
+    @property
+    def fates(self):
+        return [each.fate for each in self.state.episodes.values()]
+
+
+def test_it_is_said_after_the_grace_time_and_again_at_the_reminder():
+    line = Timeline(issue(minutes=0))
+    assert line.after(minutes=4) == {}
+    assert line.after(minutes=1) == NEW
+    assert line.after(hours=3, minutes=59) == {}
+    assert line.after(minutes=1) == {"web": Reason.REMINDER}
+    assert line.after(minutes=5) == {}
+
+
+def test_a_reminder_of_zero_is_every_time():
+    line = Timeline(issue(), remind=timedelta(0))
+    assert [line.after(seconds=1) for _ in range(3)] == [NEW, *[{"web": Reason.REMINDER}] * 2]
+
+
+def test_a_newcomer_is_named_alone_and_reminders_come_together():
+    line = Timeline(issue())
+    line.after()
+    line.see(issue(), issue("api"))
+    assert line.after(hours=1) == {"api": Reason.NEW}
+    assert line.after(hours=3) == {"web": Reason.REMINDER, "api": Reason.REMINDER}
+    assert line.after(hours=1) == {}
+
+
+def test_each_channel_is_told_once():
+    line, other = Timeline(issue()), replace(ROUTE, channel="#shop")
+    assert [line.after(route, seconds=1) for route in (ROUTE, other) * 2] == [NEW, NEW, {}, {}]
+
+
+def test_a_short_gap_is_no_recovery_and_keeps_the_acknowledgement():
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge()
+    line.see()
+    line.after()
+    line.after(seconds=59)
+    line.see(issue(minutes=-1))
+    assert line.after(hours=5) == {}
+    assert line.fates == [None]
+
+
+@pytest.mark.parametrize(
+    ("left", "fate"),
+    [(running("web"), Fate.RUNNING), (running("web")[:1], Fate.IDLE), ([], Fate.DELETED)],
+)
+@pytest.mark.parametrize("snooze", [None, timedelta(weeks=1)])
+def test_a_clear_minute_ends_it_and_a_relapse_is_new(left, fate, snooze):
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge(snooze=snooze)
+    line.see()
+    line.cluster.show(*left)
+    line.after()
+    assert line.after(minutes=1) == {}
+    assert line.fates == [fate]
+    line.see(issue())
+    assert line.after(minutes=1) == NEW
+    assert line.fates == [fate, None]
+
+
+def test_what_was_acknowledged_but_never_announced_ends_without_a_trace():
+    line = Timeline(issue())
+    line.acknowledge()
+    assert line.after() == {}
+    line.see()
+    assert line.after() == line.after(minutes=1) == {}
+    line.apply(digests.prune(line.state, [HOME], line.clock()))
+    assert line.records == {}
+
+
+def test_nothing_ends_while_it_cannot_be_seen():
+    line = Timeline(issue())
+    line.after()
+    line.see()
+    line.after()
+    line.cluster.go_dark()
+    line.after(hours=1)
+    line.cluster.recover()
+    line.cluster.show(scope=frozenset({"ml"}))
+    line.after(hours=1)
+    line.cluster.show()
+    line.after(seconds=1)
+    assert line.fates == [None]
+    line.after(minutes=1)
+    assert line.fates == [Fate.DELETED]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"cause": Cause.TAINT}, Reason.CAUSE_CHANGED),
+        ({"cause": Cause.IN_PROGRESS, "stuck": 50}, None),
+        ({"cause": Cause.UNKNOWN}, None),
+        ({"stuck": 4}, None),
+        ({"stuck": 5}, Reason.WORSE),
+        ({"running": 0}, Reason.WORSE),
+    ],
+)
+def test_what_ends_an_acknowledgement(change, reason):
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge()
+    line.see(issue(**change))
+    assert line.after(minutes=30).get("web") == reason
+    assert line.after(minutes=5) == {}
+
+
+def test_a_half_read_cluster_ends_no_acknowledgement():
+    line = Timeline(issue())
+    line.acknowledge()
+    line.cluster.go_dark(synced=False)
+    line.see(issue(cause=Cause.TAINT))
+    line.after()
+    assert key("web") in line.state.acks
+
+
+def test_an_acknowledgement_lasts_a_day():
+    line = Timeline(issue())
+    line.acknowledge()
+    assert line.after(hours=23) == {}
+    assert line.after(hours=1) == {"web": Reason.ACK_EXPIRED}
+
+
+def test_a_snooze_lasts_its_time_whatever_changes():
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge(snooze=timedelta(hours=1))
+    line.see(issue(cause=Cause.TAINT, stuck=99))
+    assert line.after(minutes=59) == {}
+    assert line.after(minutes=1) == {"web": Reason.SNOOZE_ENDED}
+
+
+@pytest.mark.parametrize(
+    ("fields", "minutes"),
+    [
+        ({"hold": Hold.SCALING_UP}, 15),
+        ({"cause": Cause.IN_PROGRESS}, 15),
+        ({"hold": Hold.QUEUED}, 60),
+    ],
+)
+def test_what_may_pass_by_itself_is_held_for_longer(fields, minutes):
+    line = Timeline(issue(minutes=0, **fields))
+    assert line.after(minutes=minutes - 1) == {}
+    assert line.after(minutes=1) == NEW
+
+
+def test_an_autoscalers_refusal_ends_the_hold():
+    line = Timeline(issue(hold=Hold.SCALING_UP))
+    assert line.after() == {}
+    line.see(issue())
+    assert line.after() == NEW
+
+
+@pytest.mark.parametrize("hold", [Hold.IGNORED, Hold.PLACEHOLDER])
+def test_what_is_left_out_is_never_named(hold):
+    assert Timeline(issue(hold=hold)).after(weeks=1) == {}
+
+
+def test_three_with_one_root_are_one_entry_in_the_place_of_the_worst():
+    pair = [issue(name, root=Root("other", ())) for name in "xy"]
+    line = Timeline(issue("a", root=FULL_POOL), *pair, *(issue(n, root=FULL_POOL) for n in "bc"))
+    assert list(line.after()) == ["a b c", "x", "y"]
+
+
+def test_an_old_digest_is_let_go_only_when_later_ones_tell_all_of_it():
+    line = Timeline(issue(), issue("api"), remind=timedelta(0))
+    line.after()
+    first = line.post
+    line.acknowledge("api")
+    line.after(seconds=1)
+    second = line.post
+    for _ in range(digests.RECENT_POSTS):
+        assert not digests.is_superseded(line.state, second)
+        line.after(seconds=1)
+    assert digests.is_superseded(line.state, second)
+    assert not digests.is_superseded(line.state, first)
+
+
+def test_the_records_of_a_cluster_that_is_gone_are_pruned():
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge()
+    for _ in range(2):
+        line.apply(digests.prune(line.state, [], NOW + timedelta(days=40)))
+    assert line.records == {}

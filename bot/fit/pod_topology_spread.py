@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bot.fit.blocker import Blocker, Evidence, Findings
 from bot.fit.node_affinity import selected
+from bot.fit.release import predates_1_24
 from bot.fit.scene import Scene
 from bot.fit.taint_toleration import untolerated
 from bot.model import Snapshot
@@ -69,13 +70,16 @@ def _skewed(
 ) -> Skewed:
     """With 2 pods in zone a and 1 in b, another in a makes a skew of 2 + 1 - 1 = 2."""
     nodes, key = scene.nodes, constraint.topology_key
+    domains = _domains(scene.snapshot, nodes, key, counted)
+    if counted != nodes.all and predates_1_24(scene.snapshot):
+        # Back then, one node that counted brought in the pods of its whole domain.
+        counted = union(nodes.domains(key)[each] for each in domains)
     peers = (
         peer
         for peer in scene.matching(frozenset([pod.namespace]), selector)
         if not peer.deleted and nodes.bit(peer.node_name) & counted
     )
     counts = {domain: len(pods) for domain, pods in scene.by_domain(peers, key).items()}
-    domains = _domains(scene.snapshot, nodes, key, counted)
     all_in_use = len(counts) == len(domains) >= (constraint.min_domains or 1)
     fewest = min(counts.values()) if all_in_use else 0
     most_allowed = fewest + constraint.max_skew - selector.matches(pod.labels)

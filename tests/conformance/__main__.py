@@ -74,7 +74,7 @@ def _runs(options):
     if chosen := options.seeds + options.named:
         return [Run(options.version, each) for each in chosen]
     older = [Run(version, seed) for version in VERSIONS[1:] for seed in range(40)]
-    return older + [Run(DEFAULT_VERSION, each) for each in (*NAMED, *range(500))]
+    return [Run(DEFAULT_VERSION, each) for each in (*range(500), *NAMED)] + older
 
 
 def _work(waiting, results):

@@ -12,8 +12,9 @@ _CLAIM_PROBLEMS = {
     Variant.VOLUME_MISSING,
 }
 _FINER = {Variant.CORDONED, Variant.PINNED, Variant.EXISTING_PODS, Variant.MISSING_LABEL}
-# The first release whose PreFilter leaves out the nodes that matchFields does not name.
-_PINS_SINCE = 24
+# PreFilter leaves out the nodes that matchFields does not name. Of the releases that we run,
+# 1.23 does not do that yet, and 1.31 does it without counting them.
+_PINS_SINCE, _COUNTS_PINNED_SINCE = 24, 32
 
 
 def schedulers_counts(message):
@@ -32,10 +33,15 @@ def models_counts(nodes, pod, minor):
     named = _named_nodes(pod) if minor >= _PINS_SINCE else None
     counts = Counter()
     for node in nodes:
-        pinned_elsewhere = named is not None and node.name not in named
-        reasons = [Variant.PINNED] if pinned_elsewhere else _of_first_filter(node.blockers)
-        counts.update(map(str, reasons))
+        if named is None or node.name in named or not _is_unselected(node):
+            counts.update(map(str, _of_first_filter(node.blockers)))
+        elif minor >= _COUNTS_PINNED_SINCE:
+            counts[str(Variant.PINNED)] += 1
     return counts
+
+
+def _is_unselected(node):
+    return any(each.kind == ReasonClass.NODE_AFFINITY_SELECTOR for each in node.blockers)
 
 
 def _of_first_filter(blockers):

@@ -124,7 +124,8 @@ def _try(cluster, fix, snapshot, issue, findings):
             pod["metadata"]["name"]: pod["spec"].get("nodeName") or settling.verdict_on(pod)
             for pod in cluster.list("Pod", "shop", labelSelector=f"app={SUBJECT}")
         }
-        findings.faults.append(f"Failed fix: {findings.pasted} {error} {places}")
+        why = "Not every replica runs." if isinstance(error, TimeoutError) else error
+        findings.faults.append(f"Failed fix: {findings.pasted} {why} {places}")
 
 
 @contextmanager

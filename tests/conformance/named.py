@@ -219,6 +219,15 @@ UNPROVABLE = {
     "a quota may refuse the pod that is made anew": case(
         "lower", [*ONE, quota(pods="1")], [web(cpu=6)]
     ),
+    "the scheduler sleeps through the end of an old pod's anti-affinity": case(
+        "anti-affinity a preference", TWO, [deployment("web", 3, affinity=b.apart_from("web"))]
+    ),
+    "an old Pending pod takes the new node": case(
+        "add 1 node like n1.",
+        [*ONE, db("n1", cpu=4)],
+        [deployment(cpu=2)],
+        "kubectl -n shop set resources deployment web --requests=cpu=3",
+    ),
     "a LimitRange forbids a request that fits": case(
         "lower", [node("n1", 1), limit_range(min={"cpu": "2"})], [deployment(cpu=3)]
     ),

@@ -1,6 +1,7 @@
 """The fixes for pods that fit nowhere: proven ones first, then advice."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -16,6 +17,7 @@ from bot.diagnosis.fixes.replicas import current_pod
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.diagnosis.fixes.search import remedies_for, working_changes
 from bot.diagnosis.fixes.source import has_operator, source_note
+from bot.diagnosis.fixes.trial import may_go_unnoticed
 from bot.diagnosis.issue import Fix, Owner
 from bot.diagnosis.text import joined, listed, say
 from bot.fit.placement import MOST_ONE_BY_ONE, is_independent
@@ -39,11 +41,16 @@ def _tried(survey: Survey, trusted: bool) -> Iterator[Fix]:
     in_turn = case.maker.kind != "Deployment" and is_mid_rollout(case)
     too_many = wanted > MOST_ONE_BY_ONE and (in_turn or not is_independent(survey.pod.spec))
     any_found = False
+    slow: list[Fix] = []
     if not (survey.fit.unchecked or too_many):
         for changes in working_changes(survey):
             any_found = True
-            proven = trusted and _commands_suffice(case, changes)
-            yield _fix(case, changes, "Fits if you" if proven else "May fit if you", proven)
+            if may_go_unnoticed(case, changes):
+                slow.append(_slow_fix(case, changes))
+            else:
+                proven = trusted and _commands_suffice(case, changes)
+                yield _fix(case, changes, "Fits if you" if proven else "May fit if you", proven)
+    yield from slow
     if not any_found:
         allowed = (
             each for each in remedies_for(survey) if each.kind not in case.policy.disabled_fixes
@@ -85,6 +92,12 @@ def _fix(case: Case, changes: Sequence[Change], opening: str, proven: bool) -> F
         source_note=note,
         source_change={"spec": _without_directives(patch)} if note else None,
     )
+
+
+def _slow_fix(case: Case, changes: Sequence[Change]) -> Fix:
+    fix = _fix(case, changes, "May fit if you", proven=False)
+    delay = say("The scheduler can take five minutes to notice that an old pod has gone.")
+    return replace(fix, risk=joined([fix.risk, delay]))
 
 
 def _without_directives(patch: Any) -> Any:

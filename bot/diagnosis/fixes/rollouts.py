@@ -108,6 +108,7 @@ class Rollout:
         names = (f"{self._current.name}-{number}" for number in count())
         while True:
             before = placed, len(waiting), len(old)
+            old = self._with_room_taken(old)
             new = placed + len(waiting)
             for _ in range(min(wanted - new, wanted + surge - new - len(old))):
                 if not self._over_quota([self._successor]):
@@ -122,12 +123,14 @@ class Rollout:
             if placed >= wanted and not waiting:
                 self._retire(old)
                 return []
-            # An old pod that is still waiting takes any room that it finds.
-            self._place([pod for pod in old if not pod.node_name])
-            old = [self.scene.added.get(pod.key, pod) for pod in old]
-            old.sort(key=lambda pod: bool(pod.node_name))
             if before == (placed, len(waiting), len(old)):
                 return waiting or [self._successor]
+
+    def _with_room_taken(self, old: list[Pod]) -> list[Pod]:
+        """Old pods that still wait are ahead in the queue, and take any room that they find."""
+        self._place([pod for pod in old if not pod.node_name])
+        updated = (self.scene.added.get(pod.key, pod) for pod in old)
+        return sorted(updated, key=lambda pod: bool(pod.node_name))
 
     def _is_old(self, pod: Pod) -> bool:
         return self.edit is not None or pod.owner != self._current.owner

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from bot.diagnosis.blockers.group import Survey
 from bot.diagnosis.case import Case
+from bot.diagnosis.fixes.admission import reborn
 from bot.diagnosis.fixes.change import Change
+from bot.diagnosis.fixes.replicas import current_pod
 from bot.diagnosis.fixes.rollouts import Rollout
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.fit import Scene
+from bot.fit.inter_pod_affinity import picks
 from bot.fit.placement import choice_matters, place
 from bot.model.base import Labels
 from bot.model.nodes import CORDON, HOSTNAME, Node
@@ -34,7 +37,7 @@ def left_stuck(case: Case, changes: Sequence[Change]) -> Survey | None:
     edit = combined_edit(changes)
     max_unavailable = max((change.max_unavailable or 0 for change in changes), default=0) or None
     nodes = _changed_nodes(case.snapshot.nodes, changes)
-    for seed in range(_orders(case, edit is not None)):
+    for seed in range(_orders(case, changes)):
         scene = case.scene_for(case.unscheduled[0], nodes)
         _move_in(case, changes, scene)
         if left := Rollout(case, scene, seed, edit, max_unavailable).play():
@@ -42,11 +45,33 @@ def left_stuck(case: Case, changes: Sequence[Change]) -> Survey | None:
     return None
 
 
-def _orders(case: Case, edited: bool) -> int:
+def may_go_unnoticed(case: Case, changes: Sequence[Change]) -> bool:
+    """Whether new pods wait on old ones' anti-affinity, which they do not have themselves.
+
+    The 1.34 scheduler misses that such an old pod has gone, until its periodic retry.
+    """
+    recreates = case.controller and case.controller.spec.strategy.type == "Recreate"
+    if recreates or case.maker.kind not in {"Deployment", "Job", "CronJob"}:
+        return False
+    new, edit = current_pod(case), combined_edit(changes)
+    new = reborn(new, edit(new.spec)) if edit else new
+    own_rules = new.spec.affinity.pod_anti_affinity.required
+    return any(
+        picks(term, old, case.snapshot, new)
+        for old in case.placed
+        if edit or old.owner != new.owner
+        if not any(picks(rule, new, case.snapshot, old) for rule in own_rules)
+        for term in old.spec.affinity.pod_anti_affinity.required
+    )
+
+
+def _orders(case: Case, changes: Sequence[Change]) -> int:
     specs = {pod.spec for pod in case.unscheduled}
     pods = max(len(case.pods), case.controller.desired if case.controller else 0)
     rolls = case.maker.kind in {"Deployment", "StatefulSet"}
-    replaces_pods = rolls and bool(case.placed) and (edited or is_mid_rollout(case))
+    old_pods_run = bool(case.placed) or any(change.needs_admin for change in changes)
+    edited = any(change.edit for change in changes)
+    replaces_pods = rolls and old_pods_run and (edited or is_mid_rollout(case))
     if pods > 1 and (replaces_pods or len(specs) > 1 or any(map(choice_matters, specs))):
         return max(_FEWEST_ORDERS, min(_MOST_ORDERS, _PLACEMENTS // pods))
     return 1

@@ -1,0 +1,18 @@
+"""Which release the scheduler is of, where a filter's rule has changed."""
+
+from bot.model import Snapshot
+from bot.model.podspec import DEFAULT_SCHEDULER
+from bot.model.snapshot import per_snapshot
+from bot.parser import parse
+
+
+@per_snapshot
+def predates_1_24(snapshot: Snapshot) -> bool:
+    """A snapshot holds no version, but from 1.24 on a verdict ends with a word on preemption."""
+    verdicts = (
+        parse(pod.refusal.message)
+        for pod in snapshot.unscheduled_pods()
+        if pod.refusal and pod.spec.scheduler_name == DEFAULT_SCHEDULER
+    )
+    first = next((verdict for verdict in verdicts if verdict.total_nodes), None)
+    return first is not None and first.preemption is None

@@ -151,9 +151,7 @@ def demo(port: int) -> None:
     recording = str(files("bot.demo") / "cluster.json")
     explain_stuck(Source(None, (recording,)), ("shop",), everywhere=False, output="text")
     click.echo()
-    run_demo(
-        port, lambda url: click.echo(f"Open {url} to try it in a stand-in Slack. Ctrl-C stops.")
-    )
+    run_demo(port, click.echo)
 
 
 @pending_bot.command()

@@ -77,7 +77,11 @@ def _observed(episode: Episode, issue: Issue | None, sight: Sight, patience: Pat
             stuck=issue.stuck,
             cause=_known_cause(issue) or episode.cause,
             clear_since=None,
+            unread=sight.unread,
         )
+    if episode.unread is not None and sight.unread - episode.unread:
+        # It may only show in a kind that is now forbidden, as a quota's refusal does.
+        return replace(episode, clear_since=None)
     clear_since = episode.clear_since or sight.now
     over = sight.now - clear_since >= patience.resolve
     ending = fate(sight.snapshot, key.namespace, key.workload) if over else None

@@ -78,6 +78,7 @@ class Episode(_Stored, frozen=True, tag="episode"):
     back: tuple[Reason, datetime] | None = None  # why and when its acknowledgement ended
     clear_since: datetime | None = None
     fate: Fate | None = None  # set once it is over
+    unread: frozenset[str] | None = None  # the kinds that were out of sight when it was last stuck
 
     @property
     def key(self) -> str:

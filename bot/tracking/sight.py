@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from bot.diagnosis import Issue, Policy, diagnose
-from bot.model import Snapshot
+from bot.model import KINDS, Snapshot
 from bot.model.workloads import Namespace
 from bot.tracking.records import IssueKey
 
@@ -65,6 +66,10 @@ class Sight:
     @property
     def has_pods(self) -> bool:
         return "Pod" in self.snapshot.known
+
+    @cached_property
+    def unread(self) -> frozenset[str]:
+        return frozenset(KINDS.keys() - self.snapshot.known)
 
     def watches(self, namespace: str) -> bool:
         scope = self.snapshot.scope

@@ -137,6 +137,8 @@ class Clicks:
         elif post := state.posts.get(ref.post):
             ids = (each for entry in post.entries[ref.start : ref.stop] for each in entry.episodes)
             keys = [each.issue for each in state.episodes_of(ids) if not each.fate]
+        else:
+            raise UserError("I have no record of this digest. /pending shows what is stuck.")
         # An issue that is on no record yet is looked for where the answer looked.
         asked = {each.namespace for each in query.parse(ref.query).targets}
         views = self.desk.views(click.reader)

@@ -52,6 +52,7 @@ class SlackError(Exception):
         self.retry_after = retry_after
         usual = Trouble.PASSING if status == 429 or status >= 500 else Trouble.OTHER
         self.trouble = next((it for it in _CODES if re.fullmatch(_CODES[it], code)), usual)
+        self.befalls_every_call = status == 429 or code == "no_response" or retry_after > 0
 
 
 class Sent(NamedTuple):
@@ -138,7 +139,7 @@ def _shrinking(view: View, send: Callable[[Message], T]) -> T:
 def _refusal(method: str, response: Any) -> SlackError:
     if isinstance(response, dict):  # The body was not JSON, as from a proxy.
         return SlackError(method, "no_response", retry_after=_retry_after(response["headers"]))
-    code = str(response.get("error"))
+    code = str(response.get("error") or "")
     code = code if re.fullmatch(r"\w{1,60}", code) else "no_response"
     return SlackError(method, code, response.status_code, _retry_after(response.headers))
 

@@ -51,6 +51,8 @@ class SocketMode:
                 if not self._stopping.is_set():
                     SLACK_ERRORS.labels("socket", type(error).__name__).inc()
                     log.warning("Lost Slack's socket (%s). Reconnecting.", type(error).__name__)
+            except Exception:  # Were this thread to end, the bot would be deaf until a restart.
+                log.exception("A fault in Slack's socket. Reconnecting.")
             steady = self.connected and time.monotonic() - started >= _STEADY_SECONDS
             longest = 3 if self.connected else _LONGEST_PAUSE
             pause = 0 if steady else max(asked, min(2 * pause or 0.25, longest))

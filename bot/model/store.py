@@ -12,10 +12,10 @@ from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import PodAffinityTerm, host_ports_of
 from bot.model.quantities import Resources, total
-from bot.model.snapshot import Snapshot
+from bot.model.snapshot import Pods, Snapshot
 
 B = TypeVar("B", bound=Hashable)
-K = TypeVar("K", bound=Hashable)
+K = TypeVar("K", str, Key)
 V = TypeVar("V")
 
 
@@ -39,6 +39,10 @@ class _Buckets(Generic[B, K, V]):
             del self.buckets[bucket]
 
     def freeze(self) -> Mapping[B, Mapping[K, V]]:
+        """Inner maps are sorted, so that no answer depends on the order in which changes came."""
+        for bucket in self.changed & self.buckets.keys():
+            entries = self.buckets[bucket]
+            self.buckets[bucket] = {key: entries[key] for key in sorted(entries)}
         self.changed.clear()
         return dict(self.buckets)
 
@@ -107,10 +111,12 @@ class Store:
         self._latest = Snapshot(
             nodes=self._nodes,
             pods_by_namespace=self._by_namespace.freeze(),
-            pods_by_node=self._by_node.freeze(),
+            pods_by_node=dict(sorted(self._by_node.freeze().items())),
             pods_by_host_port=self._by_host_port.freeze(),
-            pods_by_anti_affinity=self._by_anti_affinity.freeze(),
-            unsettled_pods=self._unsettled.freeze(),
+            pods_by_anti_affinity=dict(
+                sorted(self._by_anti_affinity.freeze().items(), key=_by_holders)
+            ),
+            unsettled_pods=dict(sorted(self._unsettled.freeze().items())),
             requested=dict(self._requested),
             objects=self._objects.freeze(),
             known=known,
@@ -150,3 +156,8 @@ class Store:
                 yield self._by_host_port, port.host_port
             for term in pod.spec.affinity.pod_anti_affinity.required:
                 yield self._by_anti_affinity, (pod.namespace, term)
+
+
+def _by_holders(rule: tuple[tuple[str, PodAffinityTerm], Pods]) -> tuple[list[Key], str]:
+    (_, term), holders = rule
+    return list(holders), term.topology_key

@@ -1,0 +1,129 @@
+"""However a store came by its objects, it answers as one that was built from them at once."""
+
+from copy import deepcopy
+from dataclasses import fields
+from random import Random
+
+import pytest
+
+from bot.diagnosis import diagnose
+from bot.model import KINDS, Store
+from tests.support import builders as b
+from tests.support.builders import HOSTNAME, NOW, ZONE
+
+NODES = [f"node-{number}" for number in range(4)]
+APPS = ["web", "db", "cache"]
+NAMESPACES = ["shop", "ml"]
+VERDICT = "0/4 nodes are available: 4 Insufficient cpu. preemption: not eligible."
+
+
+def a_node(random):
+    return b.node(
+        random.choice(NODES),
+        cpu=random.choice([1, 2, 4]),
+        labels={ZONE: random.choice("ab"), "pool": random.choice(["general", "gpu"])},
+        taints=random.choice([[], [], ["dedicated=ml"]]),
+        cordoned=random.random() < 0.25,
+    )
+
+
+def some_demands(random):
+    app, topology = random.choice(APPS), random.choice([HOSTNAME, ZONE])
+    everywhere = {"namespaceSelector": {}}
+    return {"cpu": random.choice(["100m", "900m", "3"])} | random.choice(
+        [
+            {},
+            {"host_port": 80},
+            {"claims": ["data"]},
+            {"nodeSelector": {"pool": "gpu"}},
+            {"affinity": b.near(app, topology)},
+            {"affinity": b.apart_from(app, topology)},
+            {"affinity": b.apart_from(app, topology, **everywhere)},
+            {"topologySpreadConstraints": [b.spread(app, topology)]},
+        ]
+    )
+
+
+def a_pod(random):
+    app, on = random.choice(APPS), random.choice([None, None, *NODES])
+    name, namespace = f"{app}-{random.randrange(4)}", random.choice(NAMESPACES)
+    pod = b.pod(name, namespace, on=on, labels={"app": app}, **some_demands(random))
+    pod = b.owned(pod if on else b.refused(pod, VERDICT), "StatefulSet", app)
+    match random.randrange(10):
+        case 0:
+            pod["status"]["phase"] = "Succeeded"
+        case 1:
+            pod["metadata"]["deletionTimestamp"] = b.ago(minutes=2)
+        case 2:
+            pod["status"]["nominatedNodeName"] = random.choice(NODES)
+    return pod
+
+
+def a_workload(random):
+    app, replicas, namespace = random.choice(APPS), random.randrange(4), random.choice(NAMESPACES)
+    return b.workload("StatefulSet", app, replicas, namespace, **some_demands(random))
+
+
+def an_event(random):
+    reason = random.choice(["TriggeredScaleUp", "NotTriggerScaleUp", "Scheduled"])
+    return b.event(a_pod(random), reason, "pod triggered scale-up: [{general 1->2 (max: 5)}]")
+
+
+def some_storage(random):
+    volume = b.volume("disk", zone=random.choice("ab"))
+    return random.choice([volume, b.claim("data"), b.claim("data", volume="disk")])
+
+
+def history(seed):
+    """After each few changes, the store's snapshot and the objects that it should then hold."""
+    random, store, present = Random(seed), Store(), {}
+    makers = [a_pod] * 8 + [a_node] * 3 + [a_workload, an_event, some_storage]
+    for _ in range(12):
+        for _ in range(random.choice([1, 2, 25])):
+            made = random.choice(makers)(random)
+            slim = b.slim(made)
+            if random.random() < 0.2:
+                store.remove(KINDS[made["kind"]], slim.key)
+                present.pop((made["kind"], slim.key), None)
+            else:
+                store.put(slim)
+                present[made["kind"], slim.key] = slim
+        yield store.snapshot(), random.sample(list(present.values()), len(present))
+
+
+def answers(snapshot):
+    return [
+        (issue, list(issue.fixes()), issue.nearest_nodes(None)) for issue in diagnose(snapshot, NOW)
+    ]
+
+
+def contents(snapshot):
+    indexes = {each.name: getattr(snapshot, each.name) for each in fields(snapshot) if each.init}
+    return indexes | {"nodes": snapshot.nodes.nodes}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_answers_do_not_depend_on_the_order_of_changes(seed, caplog):
+    for snapshot, objects in history(seed):
+        from_scratch = Store(objects).snapshot()
+        assert contents(snapshot) == contents(from_scratch)
+        assert answers(snapshot) == answers(from_scratch)
+    assert not caplog.records  # Two diagnoses that both failed would be equal too.
+
+
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_a_snapshot_is_changed_neither_by_its_store_nor_by_its_use(seed):
+    earlier = [(each, deepcopy(contents(each)), answers(each)) for each, _ in history(seed)]
+    for snapshot, its_contents, its_answers in earlier:
+        assert contents(snapshot) == its_contents
+        assert answers(snapshot) == its_answers
+
+
+def test_a_snapshot_is_reused_until_something_really_changes():
+    store = Store([b.slim(b.pod("web", on="node-0"))])
+    first = store.snapshot()
+    store.put(b.slim(b.pod("web", on="node-0")))
+    store.remove(KINDS["Pod"], ("shop", "never-there"))
+    assert store.snapshot() is first
+    store.put(b.slim(b.pod("web", on="node-1")))
+    assert store.snapshot() is not first

@@ -42,6 +42,10 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) would give.
 
 
+def main_thread_cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def memory(pid, field):
     """In MB. VmRSS is what is resident now, and VmHWM the most that ever was."""
     return _megabytes(Path(f"/proc/{pid}/status").read_text(), field)

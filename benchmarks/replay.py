@@ -99,7 +99,9 @@ class Replay:
         return self._templates[key]
 
     def _verdict(self, replica):
-        return f"0/{self._nodes} nodes are available: {self._nodes} {replica.verdict}."
+        none = f"0/{self._nodes} nodes are available: {self._nodes}"
+        hopeless = "Preemption is not helpful for scheduling"
+        return f"{none} {replica.verdict}. preemption: {none} {hopeless}."
 
     def _event(self, replica):
         pod = builders.manifest("Pod", replica.name, replica.namespace)

@@ -5,11 +5,18 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks import processes
 from bot.demo.standin import StandInSlack
 
 _PATIENCE = 600
+
+
+class Answer(NamedTuple):
+    words: str
+    ack_seconds: float
+    seconds: float  # from the command until Slack has the answer
 
 
 @contextmanager
@@ -24,7 +31,7 @@ def serving(kubeconfig, **settings):
             PENDING_BOT_STATE=str(Path(folder, "state.db")),
             PENDING_BOT_HOST="127.0.0.1",
             PENDING_BOT_PORT="0",
-            PENDING_BOT_LOG_LEVEL="WARNING",
+            PENDING_BOT_LOG_LEVEL="ERROR",
             **settings,
         )
         process = subprocess.Popen([sys.executable, "-m", "bot.cli", "serve"], env=environment)
@@ -43,6 +50,10 @@ class RunningBot:
     def cpu_seconds(self):
         return processes.cpu_seconds(self._process.pid)
 
+    def patrol_cpu_seconds(self):
+        """Passes over the cluster run on the main thread, and commands and watches on others."""
+        return processes.main_thread_cpu_seconds(self._process.pid)
+
     def memory(self):
         return processes.memory(self._process.pid, "VmRSS")
 
@@ -52,13 +63,13 @@ class RunningBot:
     def has_posted_digest(self):
         return any("stuck" in message.text for message in self._slack.messages())
 
-    def ask(self, namespace):
-        """The seconds from the command until Slack has the answer, and the answer's words."""
-        interaction = self._slack.command(f"/pending {namespace}")
+    def ask(self, target):
+        interaction = self._slack.command(f"/pending {target}")
         answer = interaction.answer(timeout=_PATIENCE)
         if "Fits if you" not in answer.readable:
             raise RuntimeError(f"An answer has no proven fix:\n{answer.readable}")
-        return self._slack.calls("response_url")[-1].at - interaction.started, answer.readable
+        arrived = self._slack.calls("response_url")[-1].at
+        return Answer(answer.readable, interaction.ack(), arrived - interaction.started)
 
     def wait_for(self, predicate):
         self._slack.wait_for(lambda: self._process.poll() is not None or predicate(), _PATIENCE)

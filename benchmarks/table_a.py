@@ -47,7 +47,7 @@ def commands(control_plane, cluster):
     with api_server(relay.answer) as kubeconfig, serving(kubeconfig, PENDING_BOT_GRACE="0s") as bot:
         bot.wait_for(bot.has_posted_digest)
         requests_before = relay.requests
-        calm = [bot.ask(namespace)[0] for _ in range(_COMMANDS)]
+        calm = [bot.ask(namespace).seconds for _ in range(_COMMANDS)]
         changed = [*_answers_after_changes(control_plane, bot, stuck[0])]
         requests, peak = relay.requests - requests_before, bot.peak_memory()
     yield Figure("/pending: p95", _p95(calm) * 1000, "ms", describe * 1000 / 20)
@@ -73,7 +73,7 @@ def _describe(control_plane, pods):
 def _answers_after_changes(control_plane, bot, stuck):
     """Each is the first answer to show a change: a node's new label, and a pod more or less."""
     extra = stuck._replace(name=f"{stuck.name}x")
-    heading = bot.ask(stuck.namespace)[1].splitlines()[0]
+    heading = bot.ask(stuck.namespace).words.splitlines()[0]
     for number in range(_COMMANDS):
         control_plane.patch("Node", "general-0000", {"metadata": {"labels": {"run": str(number)}}})
         if number % 2:
@@ -81,7 +81,7 @@ def _answers_after_changes(control_plane, bot, stuck):
         else:
             control_plane.create_pod(extra)
         for _ in range(1000):
-            seconds, words = bot.ask(stuck.namespace)
+            words, _, seconds = bot.ask(stuck.namespace)
             if not words.startswith(heading):
                 break
         else:

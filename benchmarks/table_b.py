@@ -1,6 +1,7 @@
 """Kubernetes' own size limit, replayed over HTTP to the real bot."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ _SLACKS_PATIENCE = 3  # seconds
 class Start(NamedTuple):
     load_cpu: float
     digest_cpu: float
-    slowest_command: float
+    answers: list  # to commands given during the digest pass
     peak: float
 
 
@@ -33,7 +34,10 @@ def measure(churn_seconds):
         full = _start(*scene)
         yield Figure("Initial load: CPU", full.load_cpu, "s")
         yield Figure("A whole digest pass: CPU", full.digest_cpu, "s", full.load_cpu)
-        yield Figure("The slowest command meanwhile", full.slowest_command, "s", _SLACKS_PATIENCE)
+        slowest_ack = max(each.ack_seconds for each in full.answers)
+        yield Figure("Commands meanwhile: slowest ack", slowest_ack, "s", _SLACKS_PATIENCE)
+        slowest = max(each.seconds for each in full.answers)
+        yield Figure("Commands meanwhile: slowest full answer", slowest, "s")
         yield Figure("Growth from a tenth: initial load", full.load_cpu / tenth.load_cpu, "x", 10)
         yield Figure("Growth from a tenth: digest", full.digest_cpu / tenth.digest_cpu, "x", 10)
         yield Figure("Growth from a tenth: peak memory", full.peak / tenth.peak, "x", 10)
@@ -52,15 +56,17 @@ def _replayed(size):
 def _start(cluster, replay, bot):
     """The first digest is due at once, so its pass follows the load."""
     bot.wait_for(lambda: replay.is_read)
-    loaded, waits = bot.cpu_seconds(), []
+    load_cpu, before, answers = bot.cpu_seconds(), bot.patrol_cpu_seconds(), []
+    with ThreadPoolExecutor(1) as pool:
+        posted = pool.submit(_patrol_cpu_when_posted, bot)
+        while not answers or not posted.done():
+            answers.append(bot.ask(cluster.pending[0].namespace))
+    return Start(load_cpu, posted.result() - before, answers, bot.peak_memory())
 
-    def ask_until_posted():
-        waits.append(bot.ask(cluster.pending[0].namespace)[0])
-        time.sleep(0.2)
-        return bot.has_posted_digest()
 
-    bot.wait_for(ask_until_posted)
-    return Start(loaded, bot.cpu_seconds() - loaded, max(waits), bot.peak_memory())
+def _patrol_cpu_when_posted(bot):
+    bot.wait_for(bot.has_posted_digest)
+    return bot.patrol_cpu_seconds()
 
 
 def _under_churn(cluster, replay, bot, seconds):
@@ -80,8 +86,9 @@ def _lag(cluster, replay, bot):
     """How long one more stuck pod, sent behind all other changes, takes to be in an answer."""
     like, began = cluster.pending[0], time.monotonic()
     replay.change("ADDED", cluster.replica_of(like.owner, verdict=like.verdict), "Pending")
-    stuck = sum(each.namespace == like.namespace for each in cluster.pending) + 1
-    bot.wait_for(lambda: f"{stuck} pods stuck" in bot.ask(like.namespace)[1])
+    stuck = sum(each.owner is like.owner for each in cluster.pending) + 1
+    workload = f"{like.namespace}/{like.owner['metadata']['labels']['app']}"
+    bot.wait_for(lambda: f"{stuck} pods stuck" in bot.ask(workload).words)
     return time.monotonic() - began
 
 

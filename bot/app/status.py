@@ -23,6 +23,7 @@ class Status(Collector):
 
     def is_alive(self) -> bool:
         """False only for what a restart would mend, which another's outage is not."""
+        # The patrol makes no rounds until Slack first answers.
         return not self.hears_slack() or time.monotonic() - self.patrol.last_round < _WEDGED_SECONDS
 
     def is_ready(self) -> bool:

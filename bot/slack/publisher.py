@@ -9,7 +9,7 @@ from functools import partial
 from bot.slack.delivery import Delivery, Sent, SlackError, Trouble
 from bot.slack.desk import Desk
 from bot.slack.metrics import DIGESTS
-from bot.slack.pacing import Pace
+from bot.slack.pacing import EVERY_TARGET, Pace
 from bot.slack.views.blocks import BUDGET, Message, View, simple
 from bot.slack.views.digest import digest_view
 from bot.slack.views.sight import blind_notice, seeing_notice
@@ -54,7 +54,7 @@ class Publisher:
         if sight.health.synced:
             for post in self._longest_unedited(sight):
                 if not self._revise(post, sight, issues):
-                    owed |= desk.router.schedules
+                    owed |= desk.router.schedules_of(post.channel)
         watched = [cluster.key for cluster in desk.clusters]
         self._ledger.note(digests.prune(self._ledger.state, watched, sight.now))
         return owed
@@ -96,7 +96,7 @@ class Publisher:
 
     def _revise(self, post: Post, sight: Sight, issues: Issues) -> bool:
         """False if the message is gone, and what it said has to be posted anew."""
-        if not self._editing.allows(self._desk.clock()):
+        if not self._editing.allows(self._desk.clock(), post.id):
             return True
         state = self._ledger.state
         superseded = digests.is_superseded(state, post)
@@ -105,12 +105,12 @@ class Publisher:
         if post.id not in self._showing or self._showing[post.id][1] != message:
             try:
                 self._delivery.update(post.channel_id, post.ts, partial(digest_view, digest))
-                self._editing.succeeded(self._desk.clock())
+                self._editing.succeeded(self._desk.clock(), post.id)
             except SlackError as error:
                 if error.trouble is Trouble.DELETED:
                     self._record(digests.unsay(state, post))
                     return not digests.open_episodes(state, post)
-                self._complain(error, post.channel, self._editing)
+                self._complain(error, post.channel, self._editing, post.id)
                 if error.trouble is Trouble.PASSING:
                     return True
             self._showing[post.id] = sight.now, message
@@ -132,20 +132,21 @@ class Publisher:
                     self._record(Changes(put=[notice]))
 
     def _send(self, channel: str, view: View) -> Sent | Trouble:
-        if not self._posting.allows(self._desk.clock()):
+        if not self._posting.allows(self._desk.clock(), channel):
             return Trouble.PASSING
         try:
             sent = self._delivery.post(channel, view)
         except SlackError as error:
-            self._complain(error, channel, self._posting)
+            self._complain(error, channel, self._posting, channel)
             return error.trouble
-        self._posting.succeeded(self._desk.clock())
+        self._posting.succeeded(self._desk.clock(), channel)
         return sent
 
-    def _complain(self, error: SlackError, channel: str, pace: Pace) -> None:
+    def _complain(self, error: SlackError, channel: str, pace: Pace, target: str) -> None:
         log.warning("In %s, %s. %s", channel, error, _REMEDIES.get(error.trouble, ""))
         if error.trouble is Trouble.PASSING:
-            pace.back_off(self._desk.clock(), error.retry_after)
+            paused = EVERY_TARGET if error.befalls_every_call else target
+            pace.back_off(self._desk.clock(), error.retry_after, paused)
 
     def _record(self, changes: Changes) -> None:
         """At once, so that a restart repeats nothing."""

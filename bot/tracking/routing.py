@@ -32,6 +32,10 @@ class Router:
     def schedules(self) -> set[Schedule]:
         return {route.schedule for route in (self.default, *self.routes)}
 
+    def schedules_of(self, channel: str) -> set[Schedule]:
+        routes = [each for each in (self.default, *self.routes) if each.channel == channel]
+        return {route.schedule for route in routes or [self.default]}
+
     def routes_for(self, sight: Sight, namespace: str) -> list[Route]:
         """Each route that matches and the annotation's, or failing those, the default."""
         wanted = [route for route in self.routes if route.scope.covers(sight.place(namespace))]

@@ -114,7 +114,13 @@ def test_details_has_the_commands_the_nodes_and_the_schedulers_words(slack, star
     start(*stuck("web", cpu="1"), node("node-1", taints=["dedicated=ml"]))
     slack.click(ask(slack, "shop"), "Details")
     details = slack.wait_for(slack.modal).readable
-    for expected in ("kubectl", "For your team", "Risk:", "• node-1: ", "0/1 nodes are available"):
+    for expected in (
+        "kubectl",
+        "For your team",
+        "Risk:",
+        "• node-1 is reserved",
+        "0/1 nodes are available",
+    ):
         assert expected in details
 
 

@@ -85,6 +85,10 @@ def test_a_command_keeps_every_character_or_is_left_out():
     assert "echo" not in str(views("x" * 20_000, 1)[-1])
 
 
+def test_details_shows_a_change_to_the_source_as_yaml():
+    assert "\nkey: web\n" in readable(views("web", 1)[-1]["blocks"])
+
+
 def test_ordinary_names_are_untouched():
     text = "DB_PASSWORD of registry.example/app:1.2 at 10:30:00"
     assert plain(text) == text

@@ -67,6 +67,10 @@ def preformatted(text: str) -> Block:
     return {"type": "rich_text", "elements": [part]}
 
 
+def divider() -> Block:
+    return {"type": "divider"}
+
+
 def label(text: str) -> Block:
     return {"type": "plain_text", "text": text}
 

@@ -8,14 +8,13 @@ import yaml
 from bot.diagnosis import Audience, Fix, Issue
 from bot.diagnosis import text as words
 from bot.diagnosis.issue import Owner
-from bot.slack.views.blocks import Block, Message, context, fitted, preformatted, section
+from bot.slack.views.blocks import Block, Message, context, divider, fitted, preformatted, section
 from bot.slack.views.entries import Item, Naming, acknowledged, fix_line, headline
 from bot.slack.views.markup import clip, code, render
 
 MODAL_BUDGET = 40_000
 _LONGEST_CODE = 6000
 _NODES = 5
-_DIVIDER = {"type": "divider"}
 _OWNERS = {Owner.TEAM: "For your team.", Owner.ADMIN: "For a cluster admin."}
 
 
@@ -30,7 +29,7 @@ def details_view(items: Sequence[Item], now: datetime, doubt: str, budget: int) 
     parts = [*_parts(item.issue, item.audience)]
     if others:
         how = "`/pending namespace/workload` explains each."
-        parts.append([_DIVIDER, section("*Also in this entry*", naming.names(others, 40), how)])
+        parts.append([divider(), section("*Also in this entry*", naming.names(others, 40), how)])
 
     def tail(shown: int) -> list[Block]:
         how = f"The rest has no room here: {code(f'kubectl pending {key.namespace}')} has it."
@@ -47,10 +46,10 @@ def _parts(issue: Issue, audience: Audience) -> Iterator[list[Block]]:
         for node in nodes:
             blockers = words.joined((each.text for each in node.blockers), "; ")
             line = words.say(
-                "{}: {}", words.node(node.name), blockers or "nothing found in the way"
+                "{} {}", words.node(node.name), blockers or "has no blocker that I can see"
             )
             lines.append("• " + render(audience.text(line), 500))
-        yield [_DIVIDER, section("*The nearest nodes*", *lines)]
+        yield [divider(), section("*The nearest nodes*", *lines)]
     if said := words.plain(audience.text(issue.scheduler_said)).strip():
         yield [section("*The scheduler's own words*"), preformatted(clip(said, 2000))]
     if issue.pods:
@@ -61,7 +60,7 @@ def _parts(issue: Issue, audience: Audience) -> Iterator[list[Block]]:
 def _fix(fix: Fix, has_commands: bool) -> list[Block]:
     proof = "Checked against the scheduler's rules." if fix.proven else "Advice: not proven."
     risk = f"Risk: {render(fix.risk)}" if fix.risk else ""
-    blocks = [_DIVIDER, section(fix_line(fix)), *context(f"{_OWNERS[fix.owner]} {proof}", risk)]
+    blocks = [divider(), section(fix_line(fix)), *context(f"{_OWNERS[fix.owner]} {proof}", risk)]
     if fix.commands:
         blocks += _exactly("\n".join(map(words.plain, fix.commands)))
     elif has_commands:

@@ -85,10 +85,13 @@ def _group(
     remaining = _open(members)
     since = min(item.since for item in remaining if item.since)
     pods = counted(sum(item.stuck for item in remaining), "pod")
-    lines = [dotted(f"🔴 *{counted(len(remaining), 'workload')}*", pods, age(now - since))]
     worst = next((item for item in remaining if item.issue), remaining[0])
+    title = f"{'🔴' if worst.issue else '⚪'} *{counted(len(remaining), 'workload')}*"
+    lines = [dotted(title, pods, age(now - since))]
     if issue := worst.issue:
-        lines.append(render(worst.audience.text(issue.root.headline if issue.root else ())))
+        lines.append(
+            render(worst.audience.text(issue.root.headline if issue.root else issue.explanation))
+        )
     lines += [naming.names(remaining), best_fix(worst, f"For {naming.name(worst)}: ")]
     return [section(*lines), *_shared_status(members, now, ref, note)]
 

@@ -6,7 +6,6 @@ import os
 import sys
 import time
 import traceback
-from collections import Counter
 from typing import NamedTuple
 
 from tests.conformance.hearing import Findings, hear
@@ -36,29 +35,40 @@ class Run(NamedTuple):
 def main():
     options, started = _options(), time.monotonic()
     runs = _runs(options)
+    by_group, failures = {}, 0
+    try:
+        for done, (run, hearings) in enumerate(_in_parallel(runs, options.workers), 1):
+            by_group.setdefault(run.group, []).extend(hearings)
+            for fault in (fault for each in hearings for fault in each.faults):
+                failures += 1
+                print(f"FAILED {run.command}\n  {fault}", flush=True)
+            if done % 25 == 0:
+                print(f"{done} of {len(runs)} after {time.monotonic() - started:.0f} s", flush=True)
+    finally:  # an interrupted run has figures too
+        for group, hearings in by_group.items():
+            print(f"\n{group}\n{summary(hearings)}")
+        print(f"\n{failures} failures in {time.monotonic() - started:.0f} s", flush=True)
+    return bool(failures)
+
+
+def _in_parallel(runs, most_workers):
     # Small clusters spend much of their CPU on Go's garbage collector and idle threads.
     os.environ.update(GOGC="400", GOMAXPROCS="1")
     # Forked workers hold the code as it was at the start.
     processes = multiprocessing.get_context("fork")
     waiting, results = processes.Queue(), processes.Queue()
-    workers = min(options.workers, len(runs))
-    for run in [*runs, *[None] * workers]:
+    workers = [
+        processes.Process(target=_work, args=(waiting, results), daemon=True)
+        for _ in runs[:most_workers]
+    ]
+    for worker in workers:
+        worker.start()
+    for run in [*runs, *[None] * len(workers)]:
         waiting.put(run)
-    for _ in range(workers):
-        processes.Process(target=_work, args=(waiting, results)).start()
-    by_group, faults = {}, Counter()
-    for done in range(1, len(runs) + 1):
-        run, hearings = results.get(timeout=900)
-        by_group.setdefault(run.group, []).extend(hearings)
-        for fault in (fault for each in hearings for fault in each.faults):
-            faults[run] += 1
-            print(f"FAILED {run.command}\n  {fault}", flush=True)
-        if done % 25 == 0:
-            print(f"{done} of {len(runs)} after {time.monotonic() - started:.0f} s", flush=True)
-    for group, hearings in by_group.items():
-        print(f"\n{group}\n{summary(hearings)}")
-    print(f"\n{faults.total()} failures in {time.monotonic() - started:.0f} s")
-    return bool(faults)
+    for _ in runs:
+        yield results.get(timeout=900)
+    for worker in workers:
+        worker.join()
 
 
 def _options():

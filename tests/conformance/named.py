@@ -222,6 +222,9 @@ UNPROVABLE = {
     "the scheduler sleeps through the end of an old pod's anti-affinity": case(
         "anti-affinity a preference", TWO, [deployment("web", 3, affinity=b.apart_from("web"))]
     ),
+    "the scheduler sleeps through a new node": case(
+        "add 1 node", [*ONE, db("n1", affinity=b.apart_from("web"))], [web()]
+    ),
     "an old Pending pod takes the new node": case(
         "add 1 node like n1.",
         [*ONE, db("n1", cpu=4)],

@@ -17,7 +17,7 @@ from bot.diagnosis.fixes.replicas import current_pod
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.diagnosis.fixes.search import remedies_for, working_changes
 from bot.diagnosis.fixes.source import has_operator, source_note
-from bot.diagnosis.fixes.trial import may_go_unnoticed
+from bot.diagnosis.fixes.wakeups import may_go_unnoticed
 from bot.diagnosis.issue import Fix, Owner
 from bot.diagnosis.text import joined, listed, say
 from bot.fit.placement import MOST_ONE_BY_ONE, is_independent
@@ -96,7 +96,7 @@ def _fix(case: Case, changes: Sequence[Change], opening: str, proven: bool) -> F
 
 def _slow_fix(case: Case, changes: Sequence[Change]) -> Fix:
     fix = _fix(case, changes, "May fit if you", proven=False)
-    delay = say("The scheduler can take five minutes to notice that an old pod has gone.")
+    delay = say("The scheduler can take five minutes to notice that the way is clear.")
     return replace(fix, risk=joined([fix.risk, delay]))
 
 

@@ -7,13 +7,10 @@ from msgspec.structs import replace
 
 from bot.diagnosis.blockers.group import Survey
 from bot.diagnosis.case import Case
-from bot.diagnosis.fixes.admission import reborn
 from bot.diagnosis.fixes.change import Change
-from bot.diagnosis.fixes.replicas import current_pod
 from bot.diagnosis.fixes.rollouts import Rollout
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.fit import Scene
-from bot.fit.inter_pod_affinity import picks
 from bot.fit.placement import choice_matters, place
 from bot.model.base import Labels
 from bot.model.nodes import CORDON, HOSTNAME, Node
@@ -43,26 +40,6 @@ def left_stuck(case: Case, changes: Sequence[Change]) -> Survey | None:
         if left := Rollout(case, scene, seed, edit, max_unavailable).play():
             return Survey(case, left[0], scene)
     return None
-
-
-def may_go_unnoticed(case: Case, changes: Sequence[Change]) -> bool:
-    """Whether new pods wait on old ones' anti-affinity, which they do not have themselves.
-
-    The 1.34 scheduler misses that such an old pod has gone, until its periodic retry.
-    """
-    recreates = case.controller and case.controller.spec.strategy.type == "Recreate"
-    if recreates or case.maker.kind not in {"Deployment", "Job", "CronJob"}:
-        return False
-    new, edit = current_pod(case), combined_edit(changes)
-    new = reborn(new, edit(new.spec)) if edit else new
-    own_rules = new.spec.affinity.pod_anti_affinity.required
-    return any(
-        picks(term, old, case.snapshot, new)
-        for old in case.placed
-        if edit or old.owner != new.owner
-        if not any(picks(rule, new, case.snapshot, old) for rule in own_rules)
-        for term in old.spec.affinity.pod_anti_affinity.required
-    )
 
 
 def _orders(case: Case, changes: Sequence[Change]) -> int:

@@ -1,13 +1,13 @@
 """A real control plane, where the bot is measured beside the official client and kubectl."""
 
-import json
+import re
 import time
 from statistics import median, quantiles
 
 from benchmarks.cluster import Cluster, Size
 from benchmarks.figures import Figure
 from benchmarks.loopback import api_server
-from benchmarks.processes import run_module
+from benchmarks.processes import Cost, run_module
 from benchmarks.real_cluster import RealCluster
 from benchmarks.relay import Relay
 from benchmarks.serving import serving
@@ -26,16 +26,23 @@ def measure():
 
 
 def cold_explain(control_plane):
-    theirs, ours = [], []
-    for _ in range(_RUNS):  # In turns, so that a busy spell falls on both.
-        theirs.append(run_module(control_plane.kubeconfig, "benchmarks.client_models")[0])
-        ours.append(_explain(control_plane.kubeconfig))
-    their_cpu, their_peak = map(median, zip(*theirs, strict=True))
-    our_cpu, our_peak = map(median, zip(*ours, strict=True))
-    yield Figure("The client's models list pods and nodes: CPU", their_cpu, "s")
-    yield Figure("The client's models list pods and nodes: peak memory", their_peak, "MB")
-    yield Figure("Cold explain -A with fixes: CPU", our_cpu, "s", their_cpu / 4)
-    yield Figure("Cold explain -A with fixes: peak memory", our_peak, "MB", their_peak / 8)
+    kubeconfig = control_plane.kubeconfig
+    # In turns, so that a busy spell falls on all three.
+    runs = [
+        (
+            run_module(kubeconfig, "benchmarks.client_models")[0],
+            _explain(kubeconfig, "text"),
+            _explain(kubeconfig, "json"),
+        )
+        for _ in range(_RUNS)
+    ]
+    theirs, text, json = (_median_cost(costs) for costs in zip(*runs, strict=True))
+    yield Figure("The client's models list pods and nodes: CPU", theirs.cpu, "s")
+    yield Figure("The client's models list pods and nodes: peak memory", theirs.peak, "MB")
+    yield Figure("Cold explain -A: CPU", text.cpu, "s", theirs.cpu / 4)
+    yield Figure("Cold explain -A: peak memory", text.peak, "MB", theirs.peak / 8)
+    yield Figure("The same with -o json: CPU", json.cpu, "s")
+    yield Figure("The same with -o json: peak memory", json.peak, "MB")
 
 
 def commands(control_plane, cluster):
@@ -46,22 +53,27 @@ def commands(control_plane, cluster):
     relay = Relay(control_plane)
     with api_server(relay.answer) as kubeconfig, serving(kubeconfig, PENDING_BOT_GRACE="0s") as bot:
         bot.wait_for(bot.has_posted_digest)
-        requests_before = relay.requests
+        requests_before, cpu_before = relay.requests, bot.cpu_seconds()
         calm = [bot.ask(namespace).seconds for _ in range(_COMMANDS)]
+        cpu_each = (bot.cpu_seconds() - cpu_before) / _COMMANDS
         changed = [*_answers_after_changes(control_plane, bot, stuck[0])]
         requests, peak = relay.requests - requests_before, bot.peak_memory()
+    yield Figure("/pending: CPU for each", cpu_each * 1000, "ms")
     yield Figure("/pending: p95", _p95(calm) * 1000, "ms", describe * 1000 / 20)
     yield Figure("/pending after a change: p95", _p95(changed) * 1000, "ms", describe * 1000 / 20)
     yield Figure("API requests caused by the commands", requests, at_most=0)
     yield Figure("The running bot: peak memory", peak, "MB")
 
 
-def _explain(kubeconfig):
-    cost, output = run_module(kubeconfig, "bot.cli", "explain", "-A", "-o", "json", status=1)
-    fixed = [issue for issue in json.loads(output)["issues"] if issue["fixes"]]
-    if len(fixed) != SIZE.shapes:
-        raise RuntimeError(f"explain gave fixes for {len(fixed)} workloads of {SIZE.shapes}")
+def _explain(kubeconfig, form):
+    cost, output = run_module(kubeconfig, "bot.cli", "explain", "-A", "-o", form, status=1)
+    if len(set(re.findall(r"stuck-\d+", output))) != SIZE.shapes or "Fits if you" not in output:
+        raise RuntimeError(f"explain left out workloads or fixes:\n{output[:2000]}")
     return cost
+
+
+def _median_cost(costs):
+    return Cost(median(each.cpu for each in costs), median(each.peak for each in costs))
 
 
 def _describe(control_plane, pods):

@@ -55,3 +55,17 @@ def fit(pod: Pod, scene: Scene) -> Fit:
     blockers = tuple(each for each in findings if isinstance(each, Blocker) and each.nodes)
     unchecked = tuple(dict.fromkeys(each.what for each in findings if isinstance(each, Unchecked)))
     return Fit(blockers, unchecked, scene.nodes.all & ~union(each.nodes for each in blockers))
+
+
+def sure_nodes(pod: Pod, scene: Scene, despite: tuple[type[Blocker], ...] = ()) -> Mask:
+    """Where the pod is known to fit. It keeps no reasons, so it can stop once no node is left."""
+    left = scene.nodes.all
+    for check in FILTERS:
+        for finding in check(pod, scene):
+            if isinstance(finding, Unchecked):
+                return 0
+            if not isinstance(finding, despite):
+                left &= ~finding.nodes
+        if not left:
+            break
+    return left

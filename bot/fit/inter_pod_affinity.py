@@ -127,8 +127,11 @@ def _objectors(pod: Pod, scene: Scene) -> dict[str, list[Pod]]:
         for term, holder in _rules_against(scene.snapshot, pod.namespace, pod.labels)
         if holder.key not in scene.removed
     ]
-    for added in scene.added.values():
-        rules += ((term, added) for term in added.spec.affinity.pod_anti_affinity.required)
+    rules += (
+        (term, added)
+        for added in scene.added.values()
+        for term in added.spec.affinity.pod_anti_affinity.required
+    )
     picks_pod = partial(picks, snapshot=scene.snapshot, pod=pod)
     found: dict[str, list[Pod]] = {}
     for term, holder in rules:

@@ -5,10 +5,12 @@ from itertools import groupby
 from random import Random
 
 from bot.fit import volume_binding
-from bot.fit.filters import fit
+from bot.fit.filters import sure_nodes
+from bot.fit.inter_pod_affinity import NoCompanion
+from bot.fit.pod_topology_spread import Skewed
 from bot.fit.scene import Scene
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask
+from bot.model.nodetable import Mask, nth, union
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec, host_ports_of
 
@@ -35,6 +37,11 @@ def place(pods: list[Pod], scene: Scene, seed: int = 0) -> list[Pod]:
     return []
 
 
+def may_come_to_fit(pod: Pod, scene: Scene) -> bool:
+    """Whether it fits, or may once others are placed. Most blockers only grow with each pod."""
+    return bool(sure_nodes(pod, scene, despite=(Skewed, NoCompanion)))
+
+
 def is_independent(spec: PodSpec) -> bool:
     """Whether replicas compete for nothing but room."""
     return not (_rules(spec) or host_ports_of(spec) or spec.volumes)
@@ -52,11 +59,8 @@ def _rules(spec: PodSpec) -> int:
 
 
 def _place_alike(pods: list[Pod], scene: Scene, seed: int) -> list[Pod]:
-    while pods:
-        found = fit(pods[-1], scene)
-        if found.unchecked or not found.open_nodes:
-            break
-        choices = _choices(pods[-1], found.open_nodes, scene, seed)
+    while pods and (open_nodes := sure_nodes(pods[-1], scene)):
+        choices = _choices(pods[-1], open_nodes, scene, seed)
         if is_independent(pods[-1].spec):
             for node in choices:
                 most = len(pods) if seed in {_FIRST, _LAST, _TIGHTEST} else 1
@@ -72,14 +76,35 @@ def _place_alike(pods: list[Pod], scene: Scene, seed: int) -> list[Pod]:
 
 
 def _choices(pod: Pod, open_nodes: Mask, scene: Scene, seed: int) -> Iterator[Node]:
+    """One at a time, since the first is often the only one wanted."""
     if seed == _FIRST:
-        return scene.nodes.members(open_nodes)
-    nodes = list(scene.nodes.members(open_nodes))[::-1]
-    if seed in {_ROOMIEST, _TIGHTEST}:
-        nodes.sort(key=lambda node: _room_for(pod, node, scene), reverse=seed == _ROOMIEST)
-    elif seed != _LAST:
-        Random(seed + len(scene.added) * 1000).shuffle(nodes)
-    return iter(nodes)
+        yield from scene.nodes.members(open_nodes)
+        return
+    random = Random(seed + len(scene.added) * 1000)
+    while open_nodes:
+        tier = _tier(pod, open_nodes, scene, seed)
+        open_nodes &= ~tier
+        while tier:
+            chosen = nth(tier, random.randrange(tier.bit_count()) if seed > _TIGHTEST else 0)
+            tier &= ~chosen
+            yield scene.nodes.first(chosen)
+
+
+def _tier(pod: Pod, among: Mask, scene: Scene, seed: int) -> Mask:
+    """The nodes that come first under the seed's rule, all equally."""
+
+    def with_room_for(replicas: int) -> Mask:
+        short = (scene.lacking(each, amount * replicas) for each, amount in pod.requests.items())
+        return among & ~union(short)
+
+    if seed not in {_ROOMIEST, _TIGHTEST}:
+        return among
+    # From any node, move to one with more room (or less) for as long as there is one.
+    better = among
+    while better:
+        room = _room_for(pod, scene.nodes.first(better), scene)
+        better = with_room_for(room + 1) if seed == _ROOMIEST else among & ~with_room_for(room)
+    return with_room_for(room) & ~with_room_for(room + 1)
 
 
 def _room_for(pod: Pod, node: Node, scene: Scene) -> int:

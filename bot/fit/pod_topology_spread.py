@@ -8,13 +8,11 @@ from bot.fit.node_affinity import selected
 from bot.fit.release import predates_1_24
 from bot.fit.scene import Scene
 from bot.fit.taint_toleration import untolerated
-from bot.model import Snapshot
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.nodetable import Mask, union
 from bot.model.pods import Pod
 from bot.model.podspec import SpreadConstraint
 from bot.model.selectors import LabelSelector
-from bot.model.snapshot import per_snapshot
 from bot.parser import ReasonClass
 
 
@@ -70,7 +68,7 @@ def _skewed(
 ) -> Skewed:
     """With 2 pods in zone a and 1 in b, another in a makes a skew of 2 + 1 - 1 = 2."""
     nodes, key = scene.nodes, constraint.topology_key
-    domains = _domains(scene.snapshot, nodes, key, counted)
+    domains = nodes.domains_among(key, counted)
     if counted != nodes.all and predates_1_24(scene.snapshot):
         # Back then, one node that counted brought in the pods of its whole domain.
         counted = union(nodes.domains(key)[each] for each in domains)
@@ -85,8 +83,3 @@ def _skewed(
     most_allowed = fewest + constraint.max_skew - selector.matches(pod.labels)
     crowded = union(nodes.domains(key)[each] for each in counts if counts[each] > most_allowed)
     return Skewed(crowded, constraint, counts, domains, fewest)
-
-
-@per_snapshot
-def _domains(_: Snapshot, nodes: NodeTable, key: str, counted: Mask) -> tuple[str, ...]:
-    return tuple(domain for domain, mask in nodes.domains(key).items() if mask & counted)

@@ -1,13 +1,13 @@
 """A snapshot with pods and nodes changed on top, which is how a fix is tried without a copy."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import TYPE_CHECKING
 
 from bot.model import Snapshot
 from bot.model.base import Key
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable, Ranking
+from bot.model.nodetable import Mask, NodeTable, Ranking, union
 from bot.model.pods import Pod
 from bot.model.selectors import LabelSelector
 from bot.model.snapshot import per_snapshot
@@ -31,17 +31,26 @@ class Scene:
         self.removed: set[Key] = set()
         self.claimed: dict[Key, tuple[str, str]] = {}  # a claim's new node, and volume if any
         self.modelled_on: dict[str, str] = {}  # for each new node, the one that it copies
-        new_nodes = self.nodes.nodes[len(snapshot.nodes) :]
-        self._extra: dict[str, Counter[str]] = {node.name: Counter() for node in new_nodes}
+        self._extra: dict[tuple[str, str], int] = {}  # requested, by node and resource
+        # Nodes whose room is not the snapshot's, in order, and how many of them each answer knows.
+        self._touched = list(range(len(snapshot.nodes), len(self.nodes)))
+        self._lacking: dict[tuple[str, int], tuple[Mask, int]] = {}
+
+    def copy(self) -> "Scene":
+        twin = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, dict | list | set):
+                setattr(twin, name, value.copy())
+        return twin
 
     def add(self, pod: Pod) -> None:
         self.added[pod.key] = pod
-        self._extra.setdefault(pod.node_name, Counter()).update(pod.requests)
+        self._charge(pod, 1)
 
     def remove(self, pod: Pod) -> None:
         if self.added.pop(pod.key, None) is None:
             self.removed.add(pod.key)
-        self._extra.setdefault(pod.node_name, Counter()).subtract(pod.requests)
+        self._charge(pod, -1)
 
     def hold_room_from(self, pod: Pod) -> None:
         """Adds the pods for which preemption is making room, unless this one outranks them."""
@@ -51,19 +60,19 @@ class Scene:
                 self.add(nominee)
 
     def free(self, node: Node, resource: str) -> int:
-        extra = self._extra.get(node.name)
-        return _free(self.snapshot, node, resource) - (extra[resource] if extra else 0)
+        return _free(self.snapshot, node, resource) - self._extra.get((node.name, resource), 0)
 
     def lacking(self, resource: str, amount: int) -> Mask:
-        short = _by_room(self.snapshot, resource).below(amount)
-        for name in self._extra:
-            if node := self.nodes.get(name):
-                bit = self.nodes.bit(name)
-                short = short | bit if self.free(node, resource) < amount else short & ~bit
+        known = self._lacking.get((resource, amount))
+        short, seen = known or (_by_room(self.snapshot, resource).below(amount), 0)
+        for index in set(self._touched[seen:]):
+            node, bit = self.nodes.nodes[index], 1 << index
+            short = short | bit if self.free(node, resource) < amount else short & ~bit
+        self._lacking[resource, amount] = short, len(self._touched)
         return short
 
     def roomiest(self, among: Mask, resource: str) -> Node:
-        changed = among & self.nodes.named(self._extra)
+        changed = among & union(1 << index for index in self._touched)
         best = _by_room(self.snapshot, resource).top(among & ~changed)
         candidates = self.nodes.members(changed | best & -best)
         return max(candidates, key=lambda node: self.free(node, resource))
@@ -87,6 +96,13 @@ class Scene:
             if node and topology_key in node.labels:
                 found.setdefault(node.labels[topology_key], []).append(pod)
         return found
+
+    def _charge(self, pod: Pod, sign: int) -> None:
+        if pod.node_name in self.nodes.index:
+            self._touched.append(self.nodes.index[pod.node_name])
+            for resource, amount in pod.requests.items():
+                key = pod.node_name, resource
+                self._extra[key] = self._extra.get(key, 0) + sign * amount
 
 
 def _free(snapshot: Snapshot, node: Node, resource: str) -> int:

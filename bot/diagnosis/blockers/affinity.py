@@ -131,8 +131,8 @@ class KeepsItsDistance(Reading[KeepsAway]):
 
     @cached_property
     def others(self) -> list[Pod]:
-        domains = (each.labels[self.blocker.topology_key] for each in self.group.members)
-        return [pod for domain in dict.fromkeys(domains) for pod in self.blocker.others[domain]]
+        domains = self.group.domains(self.blocker.topology_key)
+        return [pod for domain in domains for pod in self.blocker.others[domain]]
 
     @property
     def neighbours(self) -> Text:

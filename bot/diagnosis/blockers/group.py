@@ -1,7 +1,9 @@
 """Nodes that turn a pod down for the same reasons."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from bot.diagnosis.case import Case
 from bot.diagnosis.phrases import label
@@ -102,12 +104,21 @@ class Group:
     def size(self) -> int:
         return self.mask.bit_count()
 
+    def domains(self, key: str) -> Iterator[str]:
+        """The values of a label that every member has, without a visit to each member."""
+        nodes, left = self.survey.nodes, self.mask
+        while left:
+            yield (value := nodes.first(left).labels[key])
+            left &= ~nodes.domains(key)[value]
+
     def agree(self, singular: str, plural: str) -> str:
         return singular if self.size == 1 else plural
 
     @property
     def subject(self) -> Text:
-        names = listed([node(each.name) for each in self.members[:3]])
+        names = listed(
+            [node(each.name) for each in islice(self.survey.nodes.members(self.mask), 3)]
+        )
         if self.size == 1:
             return names
         if self.mask != self.survey.meant:

@@ -29,6 +29,8 @@ class Unselected(Reading[NotSelected]):
     @cached_property
     def unmet(self) -> list[Requirement]:
         """What the node that comes closest lacks."""
+        if len(unmet := self.blocker.unmet(self.group.first)) == 1:
+            return unmet  # none can come closer
         return min(map(self.blocker.unmet, self.group.members[:_MOST_COMPARED]), key=len)
 
     @cached_property

@@ -1,6 +1,7 @@
 """What the API server does to a new pod, as far as that can be foreseen."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -62,8 +63,9 @@ def made_from(spec: PodSpec, template: PodSpec) -> bool:
     )
 
 
+@lru_cache(maxsize=64)
 def quota_usage(spec: PodSpec) -> Counter[str]:
-    """A pod's cost under each name that a quota can use."""
+    """A pod's cost under each name that a quota can use. It is shared, so never change it."""
     usage = Counter({"count/pods": UNIT})
     for resource, amount in requests_of(spec).items():
         usage[resource] = usage[f"requests.{resource}"] = amount

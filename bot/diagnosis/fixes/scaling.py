@@ -15,15 +15,16 @@ from bot.model.workloads import Deployment, HorizontalPodAutoscaler
 def add_nodes(group: Group) -> Iterator[Remedy]:
     survey = group.survey
     case = survey.case
-    existing = group.mask & case.snapshot.nodes.all
+    nodes = case.snapshot.nodes
+    existing = group.mask & nodes.all
     if case.maker.kind == "DaemonSet" or not existing:
         return
     for resource in sorted(survey.pod.requests, key=lambda each: each == "pods"):
-        sizes = survey.nodes.by_size(resource)
+        sizes = nodes.by_size(resource)
         existing &= ~sizes.below(survey.pod.requests[resource])
     if not existing:
         return
-    model = survey.nodes.largest(existing, "memory")
+    model = nodes.largest(existing, "memory")
 
     def step(index: int) -> Change:
         return Change(

@@ -15,7 +15,7 @@ from bot.diagnosis.blockers.group import Group, Survey
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.change import Change, Rank, Remedy
 from bot.diagnosis.fixes.scaling import add_nodes, fewer_replicas, is_mid_rollout, unblock_rollout
-from bot.diagnosis.fixes.trial import left_stuck
+from bot.diagnosis.fixes.trial import Trial, trials
 from bot.diagnosis.issue import FixKind
 
 Plan = tuple[Remedy, ...]
@@ -32,6 +32,7 @@ def working_changes(survey: Survey) -> Iterator[list[Change]]:
     seen: set[frozenset[tuple[FixKind, str]]] = set()
     found: list[frozenset[tuple[FixKind, str]]] = []
     arrival = count()
+    left_stuck = trials(case)
 
     def offer(plan: Plan, remedies: Iterator[Remedy]) -> None:
         for remedy in remedies:
@@ -54,7 +55,7 @@ def working_changes(survey: Survey) -> Iterator[list[Change]]:
         identity = frozenset(each.identity for each in plan)
         if any(simpler <= identity for simpler in found):
             continue
-        outcome = _mildest(case, plan)
+        outcome = _mildest(plan, left_stuck)
         if not isinstance(outcome, Survey):
             found.append(identity)
             yield outcome
@@ -96,21 +97,21 @@ def _is_allowed(case: Case, remedy: Remedy) -> bool:
     return not (edit and template) or edit(template.spec) != template.spec
 
 
-def _mildest(case: Case, plan: Plan) -> list[Change] | Survey:
+def _mildest(plan: Plan, left_stuck: Trial) -> list[Change] | Survey:
     """The plan's changes, or the pod that even its strongest form leaves stuck."""
     mildest = [remedy.step(0) for remedy in plan]
-    if (stuck := left_stuck(case, mildest)) is None:
+    if (stuck := left_stuck(mildest)) is None:
         return mildest
     if all(remedy.steps == 1 for remedy in plan):
         return stuck
     changes = [remedy.step(remedy.steps - 1) for remedy in plan]
-    if stuck := left_stuck(case, changes):
+    if stuck := left_stuck(changes):
         return stuck
     for position, remedy in enumerate(plan):
 
         def works(step: int, position: int = position, remedy: Remedy = remedy) -> bool:
             tried = [*changes[:position], remedy.step(step), *changes[position + 1 :]]
-            return left_stuck(case, tried) is None
+            return left_stuck(tried) is None
 
         changes[position] = remedy.step(bisect_left(range(remedy.steps - 1), True, key=works))
     return changes

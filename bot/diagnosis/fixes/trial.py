@@ -1,7 +1,8 @@
 """Tries changes on a scene."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial, reduce
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -11,11 +12,16 @@ from bot.diagnosis.fixes.change import Change
 from bot.diagnosis.fixes.rollouts import Rollout
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.fit import Scene
-from bot.fit.placement import choice_matters, place
+from bot.fit.placement import choice_matters, may_come_to_fit, place
+from bot.model import Snapshot
 from bot.model.base import Labels
 from bot.model.nodes import CORDON, HOSTNAME, Node
-from bot.model.nodetable import NodeTable
+from bot.model.nodetable import NodeTable, union
+from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
+from bot.model.snapshot import per_snapshot
+
+Trial = Callable[[Sequence[Change]], Survey | None]
 
 # How many of the scheduler's and controllers' possible choices are tried, where they can matter.
 _FEWEST_ORDERS, _MOST_ORDERS = 4, 16
@@ -27,16 +33,24 @@ def combined_edit(changes: Sequence[Change]) -> Callable[[PodSpec], PodSpec] | N
     return (lambda spec: reduce(lambda so_far, edit: edit(so_far), edits, spec)) if edits else None
 
 
-def left_stuck(case: Case, changes: Sequence[Change]) -> Survey | None:
+def trials(case: Case) -> Trial:
+    """For one search, many of whose plans make the same changes to the nodes."""
+    return partial(_left_stuck, case, cache(partial(_staged, case)))
+
+
+def _left_stuck(
+    case: Case, staged: Callable[..., Scene], changes: Sequence[Change]
+) -> Survey | None:
     """A pod that the changes leave without a node, or None when they place them all."""
     if any(change.replicas is not None for change in changes):
         return None  # offered only where it removes exactly the pods that have no node
     edit = combined_edit(changes)
     max_unavailable = max((change.max_unavailable or 0 for change in changes), default=0) or None
-    nodes = _changed_nodes(case.snapshot.nodes, changes)
+    opened = tuple(name for change in changes for name in change.uncordon)
+    models = tuple(model for change in changes for model in change.new_nodes)
+    stage = staged(opened, models)
     for seed in range(_orders(case, changes)):
-        scene = case.scene_for(case.unscheduled[0], nodes)
-        _move_in(case, changes, scene)
+        scene = stage.copy()
         if left := Rollout(case, scene, seed, edit, max_unavailable).play():
             return Survey(case, left[0], scene)
     return None
@@ -54,11 +68,42 @@ def _orders(case: Case, changes: Sequence[Change]) -> int:
     return 1
 
 
-def _changed_nodes(nodes: NodeTable, changes: Sequence[Change]) -> NodeTable:
-    opened = [nodes.get(name) for change in changes for name in change.uncordon]
-    models = [model for change in changes for model in change.new_nodes]
+def _staged(case: Case, opened: tuple[str, ...], models: tuple[Node, ...]) -> Scene:
+    """New room is not ours alone: DaemonSets follow a new node, and others await a cordoned one."""
+    snapshot, first = case.snapshot, case.unscheduled[0]
+    scene = case.scene_for(first, _changed_nodes(snapshot.nodes, opened, models))
+    for model, new in zip(models, scene.nodes.nodes[len(snapshot.nodes) :], strict=True):
+        scene.modelled_on[new.name] = model.name
+        for pod in snapshot.pods_on(model.name):
+            if pod.owner and pod.owner.kind == "DaemonSet":
+                scene.add(replace(pod, name=f"{pod.name} on {new.name}", node_name=new.name))
+    if opened:
+        ours = {pod.key for pod in case.unscheduled}
+        rivals = [
+            pod
+            for pod in _hopefuls(snapshot, frozenset(models))
+            if pod.key not in ours and pod.key not in scene.added
+            if pod.spec.priority >= first.spec.priority
+        ]
+        place(rivals, scene)
+    return scene
+
+
+@per_snapshot
+def _hopefuls(snapshot: Snapshot, models: frozenset[Node]) -> list[Pod]:
+    """Of all the pods that wait, the few that may fit were every cordon lifted."""
+    nodes = snapshot.nodes
+    closed = nodes.cordoned | union(on for taint, on in nodes.taints.items() if taint.key == CORDON)
+    opened = (node.name for node in nodes.members(closed))
+    scene = Scene(snapshot, nodes=_changed_nodes(nodes, opened, models))
+    waiting = (pod for pod in snapshot.unscheduled_pods() if not pod.spec.scheduling_gates)
+    runs = (list(alike) for _, alike in groupby(waiting, lambda pod: (pod.spec, pod.labels)))
+    return [pod for alike in runs if may_come_to_fit(alike[-1], scene) for pod in alike]
+
+
+def _changed_nodes(nodes: NodeTable, opened: Iterable[str], models: Iterable[Node]) -> NodeTable:
     copies = [_copy(model, f"new node {number}") for number, model in enumerate(models)]
-    return nodes.changed([_uncordoned(each) for each in opened if each] + copies)
+    return nodes.changed([_uncordoned(each) for each in map(nodes.get, opened) if each] + copies)
 
 
 def _uncordoned(node: Node) -> Node:
@@ -69,24 +114,3 @@ def _uncordoned(node: Node) -> Node:
 def _copy(model: Node, name: str) -> Node:
     labels = Labels(model.labels | {HOSTNAME: name})
     return replace(model, metadata=replace(model.metadata, name=name, labels=labels))
-
-
-def _move_in(case: Case, changes: Sequence[Change], scene: Scene) -> None:
-    """New room is not ours alone: DaemonSets follow a new node, and others await a cordoned one."""
-    snapshot = case.snapshot
-    models = (model for change in changes for model in change.new_nodes)
-    for model, new in zip(models, scene.nodes.nodes[len(snapshot.nodes) :], strict=True):
-        scene.modelled_on[new.name] = model.name
-        for pod in snapshot.pods_on(model.name):
-            if pod.owner and pod.owner.kind == "DaemonSet":
-                scene.add(replace(pod, name=f"{pod.name} on {new.name}", node_name=new.name))
-    if any(change.uncordon for change in changes):
-        ours = {pod.key for pod in case.unscheduled}
-        priority = case.unscheduled[0].spec.priority
-        rivals = [
-            pod
-            for pod in snapshot.unscheduled_pods()
-            if pod.key not in ours and pod.key not in scene.added
-            if pod.spec.priority >= priority and not pod.spec.scheduling_gates
-        ]
-        place(rivals, scene)

@@ -118,17 +118,22 @@ def _alike(case: Case, stuck: list[Pod]) -> list[list[Pod]]:
 
 
 def _examined(case: Case, pod: Pod) -> Finding:
+    if not pod.spec.containers:  # all that could be kept of a pod that would not decode
+        return _fallback(case, pod, say("I could not read all of this pod."))
     try:
         if pod.deleted and (loss := loss_under(case.snapshot, pod)):
             return stuck_terminating(case, pod, loss)
         return not_started(case, pod) if pod.node_name else unscheduled(case, pod)
     except Exception:  # one odd object must not cost everyone their answer
         log.exception("Could not diagnose %s/%s", pod.namespace, pod.name)
-        apology = say("My own check of this pod failed.")
-        if not (message := schedulers_word(case, pod)):
-            return Finding(Cause.UNKNOWN, apology)
-        finding = from_verdict(case.snapshot, message, apology)
-        return replace(finding, scheduler_said=quote(message, case.snapshot))
+        return _fallback(case, pod, say("My own check of this pod failed."))
+
+
+def _fallback(case: Case, pod: Pod, apology: Text) -> Finding:
+    if not (message := schedulers_word(case, pod)):
+        return Finding(Cause.UNKNOWN, apology)
+    finding = from_verdict(case.snapshot, message, apology)
+    return replace(finding, scheduler_said=quote(message, case.snapshot))
 
 
 def _guarded(case: Case, produce: Callable[[], Iterator[T] | list[T]]) -> Iterator[T]:

@@ -54,6 +54,8 @@ class Fate(StrEnum):
     RUNNING = "running"
     IDLE = "idle"  # it exists, without pods: finished or scaled to zero
     DELETED = "deleted"
+    GONE = "gone"  # its pods have left, and we do not read its kind, so cannot tell why
+    FAILED = "failed"
 
 
 class FixKind(StrEnum):

@@ -4,9 +4,10 @@ import re
 
 from bot.diagnosis.issue import Fate, Workload
 from bot.model import KINDS, Snapshot
+from bot.model.base import LONG_AGO
 from bot.model.pods import Pod
 from bot.model.snapshot import per_snapshot
-from bot.model.workloads import Controller
+from bot.model.workloads import Controller, CronJob, Job
 
 CONTROLLERS: dict[str, type[Controller]] = {
     name: kind.document for name, kind in KINDS.items() if issubclass(kind.document, Controller)
@@ -64,11 +65,24 @@ def workloads_in(snapshot: Snapshot, namespace: str) -> set[Workload]:
     }
 
 
-def fate(snapshot: Snapshot, namespace: str, workload: Workload) -> Fate:
+def fate(snapshot: Snapshot, namespace: str, workload: Workload) -> Fate | None:
+    """None for a CronJob whose last run failed: only the next one can show that it is mended."""
     pods = pods_by_workload(snapshot, namespace).get(workload, ())
     if any(not pod.deleted and not pod.pending for pod in pods):
         return Fate.RUNNING
-    return Fate.IDLE if workload in workloads_in(snapshot, namespace) else Fate.DELETED
+    if workload not in workloads_in(snapshot, namespace):
+        is_read = workload.kind in CONTROLLERS and workload.kind in snapshot.known
+        return Fate.DELETED if is_read else Fate.GONE
+    runs = [
+        job
+        for job in snapshot.all(Job, namespace)
+        if owners_from(snapshot, namespace, Workload("Job", job.name))[-1] == workload
+    ]
+    last = max(runs, key=lambda job: job.metadata.creation_timestamp or LONG_AGO, default=None)
+    if not (last and last.failed):
+        return Fate.IDLE
+    controller = controller_of(snapshot, namespace, workload)
+    return None if isinstance(controller, CronJob) and not controller.spec.suspend else Fate.FAILED
 
 
 def _family(pod: Pod) -> str:

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from bot.diagnosis.issue import Fix, Owner
 from bot.diagnosis.text import Role, Span, Text, joined, listed, name, node, say, taint
@@ -23,7 +24,8 @@ _TAINT = re.compile(
 
 def pod_name(pod: Pod, reader_namespace: str) -> Span:
     shown = pod.name if pod.namespace == reader_namespace else f"{pod.namespace}/{pod.name}"
-    return Span(Role.POD, shown, pod.namespace)
+    static = pod.owner and pod.owner.kind == "Node"  # its name ends in its node's
+    return Span(Role.NODE if static else Role.POD, shown, pod.namespace)
 
 
 def pod_names(pods: Sequence[Pod], reader_namespace: str, most: int = 2) -> Text:
@@ -68,33 +70,42 @@ def quote(words: str, snapshot: Snapshot, most: int = LONGEST_QUOTE) -> Text:
         words = words[:most].rpartition(" ")[0] + " …"
     spans: list[Span] = []
     for index, part in enumerate(_TAINT.split(words)):
-        spans += [taint(part)] if index % 2 else _marked(part, snapshot)
+        spans += [taint(part)] if index % 2 else _marked(part, partial(_quoted_word, snapshot))
     return tuple(spans)
 
 
 def command(snapshot: Snapshot, *words: str) -> Text:
-    return _marked(shlex.join(words), snapshot)
+    return _marked(shlex.join(words), partial(_node_word, snapshot))
 
 
 def advice(summary: Text, owner: Owner, *commands: Text, risk: Text = ()) -> Fix:
     return Fix(summary, owner, commands=commands, risk=risk)
 
 
-def _marked(words: str, snapshot: Snapshot) -> Text:
+def _marked(words: str, recognise: Callable[[re.Match[str]], Span | None]) -> Text:
     spans: list[Span] = []
     done = 0
     for match in _WORD.finditer(words):
-        if span := _recognised(match[0], snapshot):
+        if span := recognise(match):
             spans += [Span(Role.TEXT, words[done : match.start()]), span]
             done = match.end()
     return tuple(span for span in (*spans, Span(Role.TEXT, words[done:])) if span.text)
 
 
-def _recognised(word: str, snapshot: Snapshot) -> Span | None:
-    prefix, slash, last = word.rpartition("/")
-    hostnames = snapshot.nodes.domains(HOSTNAME)
-    if last in snapshot.nodes.index or last in hostnames or prefix in {"node", "nodeclaim"}:
+def _node_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
+    names = {match[0], *match[0].split("/"), match[0].partition(".")[0]}
+    known = (snapshot.nodes.index, snapshot.nodes.domains(HOSTNAME))
+    return node(match[0]) if any(name in each for each in known for name in names) else None
+
+
+def _quoted_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
+    """A node that has gone is known only by how it is spoken of."""
+    word = match[0]
+    if word.startswith(("node/", "nodeclaim/")) or match.string.endswith(
+        'node "', 0, match.start()
+    ):
         return node(word)
-    if slash and prefix in snapshot.namespaces:
-        return Span(Role.POD, word, prefix)
-    return None
+    parts = re.split("[/_]", word)
+    namespace = next((each for each in parts if each in snapshot.namespaces), None)
+    pod = Span(Role.POD, word, namespace) if namespace and len(parts) > 1 else None
+    return _node_word(snapshot, match) or pod

@@ -3,23 +3,9 @@
 from typing import NamedTuple
 
 from bot.diagnosis.issue import Cause
+from bot.diagnosis.taint_kinds import NODE_STATES, is_for_system, is_passing, node_state
 from bot.diagnosis.text import Text, counted, joined, name, resource, say, sentence, taint
-from bot.model.nodes import LIFECYCLE_PREFIX
 from bot.parser import Preemption, Reason, ReasonClass, Variant, Verdict
-
-CONTROL_PLANE_TAINTS = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
-
-# What a lifecycle taint says of its node, to follow "is".
-NODE_STATES = {
-    "not-ready": "not ready",
-    "unreachable": "unreachable",
-    "unschedulable": "cordoned (closed to new pods)",
-    "memory-pressure": "under memory pressure",
-    "disk-pressure": "under disk pressure",
-    "pid-pressure": "running out of process IDs",
-    "network-unavailable": "without a working network",
-    "out-of-service": "marked out of service",
-}
 
 
 class Meaning(NamedTuple):
@@ -171,13 +157,19 @@ PREEMPTION_TEXTS = {
 
 def meaning(reason: Reason) -> Meaning:
     general = _BY_CLASS[reason.kind]
+    if reason.kind is ReasonClass.UNTOLERATED_TAINT and reason.taint_key:
+        return general._replace(next_step=_step_for_taint(reason.taint_key))
     if reason.variant in _VARIANT_TEXTS:
         return general._replace(text=_VARIANT_TEXTS[reason.variant])
     return _BY_VARIANT.get(reason.variant, general) if reason.variant else general
 
 
-def node_state(taint_key: str) -> str:
-    return NODE_STATES.get(taint_key.removeprefix(LIFECYCLE_PREFIX), "in trouble")
+def _step_for_taint(key: str) -> str:
+    if is_passing(key):
+        return "Wait: such a node is starting up or being removed. Do not tolerate its taint."
+    if is_for_system(key):
+        return "Ordinary pods do not belong there. If no other node is left, add a worker node."
+    return "If the pod belongs on those nodes, give it a toleration for that one key."
 
 
 def describe_reason(reason: Reason) -> Text:
@@ -191,8 +183,10 @@ def describe_reason(reason: Reason) -> Text:
         mark = taint(f"{key}={value}" if value else key)
         if reason.kind is ReasonClass.NODE_UNSCHEDULABLE:
             return say("the node is {}, with the taint {}", node_state(key), mark)
-        if key in CONTROL_PLANE_TAINTS:
-            return say("the node is kept for the control plane by the taint {}", mark)
+        if is_passing(key):
+            return say("the node is starting up or being removed (taint {})", mark)
+        if is_for_system(key):
+            return say("the node is kept for the cluster's own use by the taint {}", mark)
         return say("the node is reserved by the taint {}, which the pod does not tolerate", mark)
     if reason.variant is Variant.CLAIM_MISSING and reason.subject:
         return say("the volume claim {} does not exist", name(reason.subject))
@@ -206,8 +200,8 @@ def telling_first(verdict: Verdict) -> list[Reason]:
     def beside_the_point(reason: Reason) -> tuple[bool, bool]:
         unwanted = meaning(reason).cause is Cause.SELECTOR or reason.variant is Variant.PINNED
         return (
-            unwanted or reason.taint_key in CONTROL_PLANE_TAINTS,
-            reason.kind is ReasonClass.UNTOLERATED_TAINT,
+            unwanted or is_for_system(reason.taint_key or ""),
+            reason.kind in {ReasonClass.UNTOLERATED_TAINT, ReasonClass.NODE_UNSCHEDULABLE},
         )
 
     return sorted(verdict.reasons, key=beside_the_point)

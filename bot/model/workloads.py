@@ -5,16 +5,30 @@ from typing import Self
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.model.base import Condition, Metadata, Object, OwnerReference, Part
+from bot.model.base import Condition, Labels, Object, OwnerReference, Part
 from bot.model.pods import slim_spec
 from bot.model.podspec import PodSpec, Present
 from bot.model.quantities import Resources
 from bot.model.storage import Claim
 
 
+class TemplateMetadata(Part, frozen=True):
+    labels: Labels = field(default_factory=Labels)
+    annotations: Labels = field(default_factory=Labels)
+
+
 class Template(Part, frozen=True):
-    metadata: Metadata = Metadata()
+    metadata: TemplateMetadata = TemplateMetadata()
     spec: PodSpec = PodSpec()
+
+    def is_applied_in(self, live: "Template | None") -> bool:
+        """Controllers and `kubectl rollout restart` add labels and annotations to a live one."""
+        return (
+            live is not None
+            and self.spec == live.spec
+            and self.metadata.labels.items() <= live.metadata.labels.items()
+            and self.metadata.annotations.items() <= live.metadata.annotations.items()
+        )
 
 
 class RollingUpdate(Part, frozen=True):
@@ -107,10 +121,16 @@ class DaemonSet(Controller, frozen=True):
 
 
 class Job(Controller, frozen=True):
+    def _has(self, *types: str) -> bool:
+        return any(each.type in types and each.status == "True" for each in self.status.conditions)
+
+    @property
+    def failed(self) -> bool:
+        return self._has("Failed", "FailureTarget")
+
     @property
     def desired(self) -> int:
-        over = {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}
-        if any(each.type in over and each.status == "True" for each in self.status.conditions):
+        if self.failed or self._has("Complete", "SuccessCriteriaMet"):
             return 0
         if self.spec.completions is None:
             return 0 if self.status.succeeded else self.spec.parallelism
@@ -138,6 +158,7 @@ class HorizontalPodAutoscaler(Object, frozen=True):
 
 
 class QuotaSpec(Part, frozen=True):
+    hard: Resources = field(default_factory=Resources)
     scopes: tuple[str, ...] = ()
     scope_selector: Present | None = None
 
@@ -150,6 +171,10 @@ class QuotaStatus(Part, frozen=True):
 class ResourceQuota(Object, frozen=True):
     spec: QuotaSpec = QuotaSpec()
     status: QuotaStatus = QuotaStatus()
+
+    @property
+    def is_unscoped(self) -> bool:
+        return not self.spec.scopes and self.spec.scope_selector is None
 
 
 class Limit(Part, frozen=True):
@@ -167,6 +192,10 @@ class LimitRangeSpec(Part, frozen=True):
 
 class LimitRange(Object, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
+
+    @property
+    def for_containers(self) -> list[Limit]:
+        return [limit for limit in self.spec.limits or () if limit.type == "Container"]
 
 
 class Namespace(Object, frozen=True):

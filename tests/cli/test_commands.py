@@ -108,8 +108,9 @@ def test_a_mistake_gets_one_line(cli, arguments, expected):
     assert expected in err
 
 
-def test_files_without_pods_are_not_all_clear(cli, saved):
-    code, _, err = cli("explain", "--from", saved(node("n1")))
+@pytest.mark.parametrize("dump", [[node("n1")], [manifest("Namespace", "shop"), deployment()]])
+def test_files_without_pods_are_not_all_clear(cli, saved, dump):
+    code, _, err = cli("explain", "--from", saved(*dump))
 
     assert code == 2
     assert "hold no pods" in err

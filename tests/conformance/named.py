@@ -74,6 +74,11 @@ RESTART = "kubectl -n shop rollout restart deployment web"
 RUN_NOW = "kubectl -n shop create job first --from=cronjob/web"
 
 FIXED = {
+    "a spread that counts the control plane": case(
+        "nodeTaintsPolicy: Honor",
+        [node("n1"), node("n2", taints=["node-role.kubernetes.io/control-plane"])],
+        [spreading(3, topology=HOSTNAME)],
+    ),
     "tolerate": case("tolerate dedicated=ml", RESERVED, [deployment("web", 2)]),
     "tolerate, keeping the others": case(
         "tolerate dedicated=ml",

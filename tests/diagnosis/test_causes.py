@@ -108,7 +108,8 @@ CASES = {
             node("n1", taints=["a"]),
             web(said="0/1 nodes are unavailable: 1 Insufficient cpu.", schedulerName="v"),
         ],
-        "not enough free cpu. That is the scheduler's word, and my own check disagrees",
+        "free cpu. The pod asks for 100m cpu. That is the scheduler's word, and my own check "
+        "disagrees",
     ),
     "a scheduler that has gone silent": (
         [N1, examples.unseen()],

@@ -6,7 +6,7 @@ import pytest
 
 from bot.diagnosis import Audience, FixKind, Owner, Policy
 from bot.diagnosis.text import plain
-from tests.diagnosis.examples import GPU, N1, evicted, sick, web
+from tests.diagnosis.examples import GPU, N1, evicted, sick, starting, web
 from tests.support.builders import apart_from, deployment, manifest, node, owned, pod, workload
 from tests.support.stuck import summaries, the_issue, with_pods
 
@@ -24,6 +24,7 @@ def best(*objects, **options):
         sick("n1", "memory-pressure"),
         node("n1", taints=["node-role.kubernetes.io/control-plane"]),
         node("n1", taints=["ToBeDeletedByClusterAutoscaler=1"]),
+        node("n1", taints=["node.cluster.x-k8s.io/uninitialized"]),
         node("n1", taints=["node.cilium.io/agent-not-ready"]),
     ],
 )
@@ -138,3 +139,62 @@ def test_hidden_nodes_and_taints_leave_no_trace():
 
     assert fix.commands == ()
     assert [secret for secret in ("n1", "team", "ml") if secret in shown] == []
+
+
+def test_a_pod_without_devices_is_not_led_to_the_pool_that_has_them():
+    gpus = node("gpu", memory="64Gi", taints=["gpu"], offers=GPU)
+    issue = the_issue(N1, gpus, web(memory="20Gi"))
+
+    assert plain(issue.explanation).startswith("Too big for n1")
+    assert summaries(issue)[0] == "Fits if you lower the memory request to 16Gi."
+
+
+def test_a_linux_pod_is_not_sent_to_windows():
+    windows = node("win", 16, labels={"kubernetes.io/os": "windows"}, taints=["os=windows"])
+
+    assert "tolerate" not in " ".join(summaries(the_issue(N1, windows, web(cpu=8))))
+
+
+def test_giving_up_a_pool_does_not_lead_into_a_reserved_one():
+    small = node("n2", 1, labels={"pool": "a"})
+    issue = the_issue(TAINTED, small, web(cpu=2, nodeSelector={"pool": "a"}))
+
+    assert "tolerate" not in " ".join(summaries(issue))
+
+
+def test_what_is_known_not_to_work_is_not_offered():
+    pool = node("n1", taints=["gpu"], offers=GPU)
+
+    assert summaries(the_issue(pool, web(devices={"nvidia.com/gpu": "8"}))) == [
+        "Add a node with at least 8 nvidia.com/gpu, or check that its device plugin is running."
+    ]
+
+
+def test_a_statefulset_shrinks_last_and_with_a_warning():
+    made = workload("StatefulSet", replicas=2, affinity=apart_from("web"))
+    *_, last = the_issue(N1, with_pods(made, on=["n1"])).fixes()
+
+    assert plain(last.summary) == "Fits if you run 1 replica in place of 2."
+    assert "quorum" in plain(last.risk)
+
+
+def test_a_workload_too_big_to_try_gets_advice():
+    objects = web(cpu=8)
+    objects[0]["spec"]["replicas"] = 2**31 - 1
+
+    assert not any(fix.proven for fix in the_issue(N1, objects).fixes())
+
+
+@pytest.mark.parametrize(
+    ("said", "secret"),
+    [
+        ('volume is attached to node "long-gone"', "long-gone"),
+        ("dial n1.ec2.internal failed", "n1"),
+        ("address is held by vault_secret", "vault"),
+        ("GET /namespaces/secret/pods/vault failed", "vault"),
+    ],
+)
+def test_quoted_events_hide_what_the_reader_may_not_see(said, secret):
+    issue = the_issue(manifest("Namespace", "secret"), *starting(("FailedMount", said)))
+
+    assert secret not in plain(Audience("shop".__eq__, hide_nodes=True).text(issue.explanation))

@@ -85,3 +85,12 @@ def test_holds(objects, expected):
 )
 def test_fate(objects, expected):
     assert fate(snapshot(N1, *objects), "shop", Workload("Deployment", "web")) is expected
+
+
+def test_a_run_that_failed_is_no_recovery():
+    failed = {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}
+    run = owned(workload("Job", "web-1") | failed, "CronJob", "web")
+
+    assert fate(snapshot(workload("Job") | failed), "shop", Workload("Job", "web")) is Fate.FAILED
+    assert fate(snapshot(workload("CronJob"), run), "shop", Workload("CronJob", "web")) is None
+    assert fate(snapshot(), "shop", Workload("Workflow", "web")) is Fate.GONE

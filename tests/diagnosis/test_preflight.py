@@ -38,6 +38,11 @@ def limited(**limit):
     return manifest("LimitRange", "defaults", spec={"limits": [limit]})
 
 
+def annotated(made):
+    made["spec"]["template"]["metadata"]["annotations"] = {"checksum/config": "2"}
+    return made
+
+
 def quota(**hard):
     return manifest("ResourceQuota", "team", status={"hard": hard})
 
@@ -67,6 +72,23 @@ CASES = {
         [STUCK],
     ),
     "a quota": ([N1, quota(cpu="1")], [deployment(replicas=2, cpu=1)], [STUCK]),
+    "a quota that the workloads share": (
+        [N1, quota(cpu="3")],
+        [deployment(name, cpu=2) for name in "ab"],
+        [FITS, STUCK],
+    ),
+    "a quota that the manifests raise": (
+        [N1, quota(cpu="1")],
+        [deployment(cpu=2), manifest("ResourceQuota", "team", spec={"hard": {"cpu": "2"}})],
+        [FITS],
+    ),
+    "a quota that demands limits": (
+        [N1, quota(**{"limits.memory": "9Gi"})],
+        [deployment()],
+        [STUCK],
+    ),
+    "a LimitRange's maximum": ([N1, limited(max={"cpu": "1"})], [deployment(cpu=2)], [STUCK]),
+    "a new checksum starts a rollout": (LIVE, [annotated(deployment(cpu=3))], [STUCK]),
     "what runs already": (LIVE, [deployment(cpu=3)], [FITS]),
     "more of what runs already": (LIVE, [deployment(replicas=2, cpu=3)], [STUCK]),
     "a rollout without room to surge": (LIVE, [deployment(cpu=2)], [STUCK]),
@@ -114,3 +136,7 @@ def test_the_explanation_and_fixes_are_those_of_a_stuck_pod():
 
     assert "reserved by the taint team=ml" in plain(forecast.explanation)
     assert (plain(fix.summary), fix.proven) == ("Fits if you tolerate team=ml.", True)
+    assert (fix.commands, "tolerations" in fix.source_change["spec"]["template"]["spec"]) == (
+        (),
+        True,
+    )

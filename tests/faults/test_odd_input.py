@@ -118,7 +118,6 @@ def test_hostile_text_stays_text(slack, cluster, serve):
     assert not slack.refusals
 
 
-@pytest.mark.xfail(strict=True, reason="An owner's name reaches kubectl as an option.")
 def test_a_name_never_becomes_an_option_of_a_suggested_command(slack, cluster, serve):
     cluster.create(adopted(pod("option", memory="64Gi"), "Deployment", "--all", "apps/v999"))
     serve()

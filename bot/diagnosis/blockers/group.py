@@ -7,8 +7,8 @@ from itertools import islice
 
 from bot.diagnosis.case import Case
 from bot.diagnosis.phrases import label
+from bot.diagnosis.taint_kinds import CONTROL_PLANE_TAINTS
 from bot.diagnosis.text import Text, joined, listed, node, resource, say
-from bot.diagnosis.verdicts import CONTROL_PLANE_TAINTS
 from bot.fit import Blocker, Fit, Scene, fit
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.fit.taint_toleration import Tainted
@@ -132,7 +132,7 @@ class Group:
     def any_member(self) -> Text:
         if self.mask == self.survey.meant:
             return joined(["any", self.survey.pool, "node"])
-        return say("any of the {} closest nodes", self.size)
+        return say("any of the {} nodes otherwise open to it", self.size)
 
 
 def _split(part: Mask, by: Mask) -> tuple[Mask, Mask]:

@@ -8,8 +8,8 @@ from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.change import Change, Rank, Remedy
 from bot.diagnosis.issue import Cause, Fix, FixKind, Owner, Root
 from bot.diagnosis.phrases import advice, command, label
+from bot.diagnosis.taint_kinds import node_state
 from bot.diagnosis.text import Text, counted, listed, node, say, taint
-from bot.diagnosis.verdicts import node_state
 from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import Unhealthy
 from bot.model import Snapshot

@@ -88,10 +88,8 @@ class ShortOfResources(Reading[Shortage]):
                 )
             if overhead := spec.overhead.get(each):
                 yield say("That includes {} of runtime overhead.", amount(each, overhead))
-            if not self.survey.nodes.offering(each):
-                offered = {one for host in self.survey.nodes.nodes for one in host.allocatable}
-                for meant in near_misses(each, offered, 1, cutoff=0.85):
-                    yield say("Did you mean {}?", resource(meant))
+            if meant := self._meant_by(each):
+                yield say("Did you mean {}?", resource(meant))
         if "cpu" in self.too_big and (slip := forgot_millis(spec)):
             yield say(
                 "{} means {} whole cores: did you mean {}?",
@@ -117,7 +115,20 @@ class ShortOfResources(Reading[Shortage]):
             yield from lower_request(self.case, self.pod, wanted[0], ceiling)
 
     def advice(self) -> Iterator[Fix]:
-        for each in self.too_big[:1] if not forgot_millis(self.pod.spec) else ():
+        if self.case.maker.kind == "DaemonSet":
+            host = node(self.group.first.name)
+            summary = (
+                say("Keep the DaemonSet off nodes as small as {}, or make it ask for less.", host)
+                if self.too_big
+                else say(
+                    "Move a pod off {}, or give the DaemonSet a priority that evicts one.", host
+                )
+            )
+            yield advice(summary, Owner.ADMIN)
+        elif meant := next(filter(None, map(self._meant_by, self.too_big)), None):
+            yield advice(say("Ask for {} in its place.", resource(meant)), Owner.TEAM)
+        elif self.too_big and not forgot_millis(self.pod.spec):
+            each = self.too_big[0]
             summary = say("Add a node with at least {}", measure(each, self.pod.requests[each]))
             plugin = ", or check that its device plugin is running" if "/" in each else ""
             yield advice(say("{}{}.", summary, plugin), Owner.ADMIN)
@@ -210,6 +221,13 @@ class ShortOfResources(Reading[Shortage]):
             extent,
             self._asked(scarce),
         )
+
+    def _meant_by(self, scarce: str) -> str | None:
+        nodes = self.survey.nodes
+        if nodes.offering(scarce):
+            return None
+        offered = {each for host in nodes.nodes for each in host.allocatable}
+        return next(filter(nodes.offering, near_misses(scarce, offered, cutoff=0.85)), None)
 
     def _asked(self, scarce: str) -> Span:
         return amount(scarce, self.pod.requests[scarce])

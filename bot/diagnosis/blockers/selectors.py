@@ -100,7 +100,7 @@ class Unselected(Reading[NotSelected]):
                 say("The pod may then land on nodes that this rule kept it from."),
                 edit=partial(_rewritten, rule, None),
             )
-            yield Remedy.single(FixKind.RELAX_RULE, Rank.LOOSEN, str(rule), change)
+            yield Remedy.single(FixKind.RELAX_RULE, Rank.ANY_POOL, str(rule), change)
 
     def advice(self) -> Iterator[Fix]:
         if self.selects_nothing and self.unmet:

@@ -1,7 +1,7 @@
 """Topology spread constraints."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -10,8 +10,11 @@ from bot.diagnosis.fixes.change import Change, Rank, Remedy
 from bot.diagnosis.issue import Cause, Fix, FixKind, Owner
 from bot.diagnosis.phrases import advice, label
 from bot.diagnosis.spelling import near_misses
-from bot.diagnosis.text import Text, counted, listed, name, say
+from bot.diagnosis.taint_kinds import is_for_system
+from bot.diagnosis.text import Text, counted, listed, name, say, taint
 from bot.fit.pod_topology_spread import NoSpreadLabel, Skewed
+from bot.fit.release import predates_1_24
+from bot.fit.taint_toleration import Tainted
 from bot.model.podspec import PodSpec
 
 
@@ -95,8 +98,32 @@ class Uneven(Reading[Skewed]):
             blocker.fewest or "none",
         )
 
+    @cached_property
+    def closed_off(self) -> Tainted | None:
+        """A system taint that covers a whole domain, which counts though it can never be used."""
+        domains = self.survey.nodes.domains(self.blocker.constraint.topology_key)
+        for each in self.survey.fit.blockers:
+            if isinstance(each, Tainted) and is_for_system(each.taint.key):
+                empty = (one for one in self.blocker.domains if one not in self.blocker.counts)
+                if any(not domains[one] & ~each.nodes for one in empty):
+                    return each
+        return None
+
+    def notes(self) -> Iterator[Text]:
+        if self.closed_off:
+            mark = taint(self.closed_off.taint.label)
+            yield say("Nodes with the taint {} count, though the pod may not use them.", mark)
+
     def remedies(self) -> Iterator[Remedy]:
-        yield _loosening(self.blocker.constraint.topology_key)
+        key = self.blocker.constraint.topology_key
+        if self.closed_off and not predates_1_24(self.snapshot):
+            change = Change(
+                say("leave tainted nodes out of the spread ({})", name("nodeTaintsPolicy: Honor")),
+                say("A node that is down then stops counting too. It needs Kubernetes 1.26."),
+                edit=partial(_honouring_taints, key),
+            )
+            yield Remedy.single(FixKind.RELAX_RULE, Rank.UNBLOCK, f"taints {key}", change)
+        yield _loosening(key)
 
 
 def _loosening(key: str) -> Remedy:
@@ -121,6 +148,14 @@ def _softened(key: str, spec: PodSpec) -> PodSpec:
 def _rekeyed(old: str, new: str, spec: PodSpec) -> PodSpec:
     constraints = (
         replace(each, topology_key=new) if each.topology_key == old else each
+        for each in spec.topology_spread_constraints
+    )
+    return replace(spec, topology_spread_constraints=tuple(constraints))
+
+
+def _honouring_taints(key: str, spec: PodSpec) -> PodSpec:
+    constraints = (
+        replace(each, node_taints_policy="Honor") if each.topology_key == key else each
         for each in spec.topology_spread_constraints
     )
     return replace(spec, topology_spread_constraints=tuple(constraints))

@@ -5,27 +5,17 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from bot.diagnosis.blockers.group import is_device
 from bot.diagnosis.blockers.reading import Reading
 from bot.diagnosis.fixes.change import Change, Rank, Remedy
 from bot.diagnosis.issue import Cause, Fix, FixKind, Owner
 from bot.diagnosis.phrases import advice
 from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.taint_kinds import is_for_system, is_passing
 from bot.diagnosis.text import Text, node, say, taint
-from bot.diagnosis.verdicts import CONTROL_PLANE_TAINTS
 from bot.fit.taint_toleration import Tainted
 from bot.model.nodes import LIFECYCLE_PREFIX
 from bot.model.podspec import Toleration
-
-# Taints that mark a node's coming or going, or a node that is not for ordinary pods.
-_PASSING = (
-    "node.cloudprovider.kubernetes.io/",
-    "karpenter.sh/",
-    "ToBeDeletedByClusterAutoscaler",
-    "cloud.google.com/impending-node-termination",
-    "aws-node-termination-handler/",
-)
-_SYSTEM = {"CriticalAddonsOnly", "eks.amazonaws.com/compute-type", "node-role.kubernetes.io/etcd"}
-_CONTROL_PLANE = CONTROL_PLANE_TAINTS | {"node-role.kubernetes.io/controlplane"}
 
 
 class Reserved(Reading[Tainted]):
@@ -33,12 +23,29 @@ class Reserved(Reading[Tainted]):
 
     @property
     def is_passing(self) -> bool:
-        key = self.blocker.taint.key
-        return key.startswith(_PASSING) or key.endswith("not-ready")
+        return is_passing(self.blocker.taint.key)
 
     @property
     def is_for_system(self) -> bool:
-        return self.blocker.taint.key in _SYSTEM | _CONTROL_PLANE
+        return is_for_system(self.blocker.taint.key)
+
+    @property
+    def is_for_windows(self) -> bool:
+        """A pod that does not ask for Windows nodes would not run on them."""
+        nodes = self.survey.nodes
+        windows = nodes.domains("kubernetes.io/os").get("windows", 0)
+        return bool(self.group.mask & windows and self.survey.aimed_at & ~windows)
+
+    @property
+    def guards_devices(self) -> bool:
+        """Whether the nodes have a device that others lack, and that the pod has no use for."""
+        nodes, host = self.survey.nodes, self.group.first
+        rare = [
+            each
+            for each in filter(is_device, host.allocatable)
+            if host.allocatable[each] and self.survey.meant & ~nodes.offering(each)
+        ]
+        return bool(rare) and not any(map(is_device, self.pod.requests))
 
     @cached_property
     def admins_word(self) -> str | None:
@@ -65,9 +72,9 @@ class Reserved(Reading[Tainted]):
 
     @property
     def distance(self) -> float:
-        if self.is_for_system or self.is_passing:
+        if self.is_for_system or self.is_passing or self.is_for_windows:
             return 5
-        return 0.5 if self.near_miss else 2
+        return 0.5 if self.near_miss else 4 if self.guards_devices else 2
 
     def predicate(self) -> Text:
         mark, are = taint(self.blocker.taint.label), self.group.agree("is", "are")
@@ -95,7 +102,7 @@ class Reserved(Reading[Tainted]):
             yield say("It tolerates {}, which is not quite the same.", spelled)
 
     def remedies(self) -> Iterator[Remedy]:
-        if self.is_passing or self.is_for_system or self.admins_word:
+        if self.is_passing or self.is_for_system or self.is_for_windows or self.admins_word:
             return
         mark = self.blocker.taint
         toleration = Toleration(
@@ -109,7 +116,8 @@ class Reserved(Reading[Tainted]):
             say("The taint reserves those nodes: ask their owner whether this pod belongs there."),
             edit=lambda spec: replace(spec, tolerations=(*spec.tolerations, toleration)),
         )
-        rank = Rank.TYPO if self.near_miss else Rank.MISSING_TOLERATION
+        usual = Rank.OTHER_POOL if self.guards_devices else Rank.MISSING_TOLERATION
+        rank = Rank.TYPO if self.near_miss else usual
         yield Remedy.single(FixKind.TOLERATE, rank, mark.label, change)
 
     def advice(self) -> Iterator[Fix]:

@@ -21,6 +21,11 @@ class UnusableClaim(Reading[ClaimUnusable]):
         return self.snapshot.get(Claim, self.blocker.name, self.pod.namespace)
 
     @property
+    def is_from_template(self) -> bool:
+        templates = self.case.controller.spec.volume_claim_templates if self.case.controller else ()
+        return any(self.blocker.name == f"{each.name}-{self.pod.name}" for each in templates)
+
+    @property
     def is_temporary(self) -> bool:
         """Whether it is the claim of an ephemeral volume, which has yet to be made."""
         volumes = (each for each in self.pod.spec.volumes if each.ephemeral)
@@ -66,6 +71,11 @@ class UnusableClaim(Reading[ClaimUnusable]):
             ),
             Problem.UNBOUND: ("Find why {} is given no volume.", Owner.ADMIN),
         }[self.blocker.problem]
+        if self.blocker.problem is Problem.CLASS_MISSING and self.is_from_template:
+            summary = (
+                "Correct the class in volumeClaimTemplates, then delete {} and the StatefulSet "
+                "and apply it again: neither can be edited."
+            )
         if self.is_temporary:
             summary, owner = (
                 "Kubernetes makes {} itself. If it stays so, see the events.",

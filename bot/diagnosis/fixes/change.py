@@ -21,6 +21,8 @@ class Rank(IntEnum):
     FEWER_REPLICAS = 5
     OTHER_POOL = 6
     LOOSEN = 7
+    ANY_POOL = 8
+    FEWER_MEMBERS = 9
 
 
 @dataclass(frozen=True)

@@ -24,16 +24,11 @@ _JOB_LABELS = [
 _TEMPLATE = ("template", "spec")
 
 
-def template_of(case: Case) -> PodSpec:
-    template = case.controller and case.controller.template
-    return (template or case.unscheduled[-1]).spec
-
-
 def spec_change(case: Case, changes: Sequence[Change]) -> Patch:
     """What changes in the spec of the object that makes the pods."""
     patch: Patch = {}
     if edit := combined_edit(changes):
-        template = template_of(case)
+        template = case.template or case.unscheduled[-1].spec
         path = {"Pod": (), "CronJob": ("jobTemplate", "spec", *_TEMPLATE)}
         patch |= nested(
             patch_between(template, edit(template)), *path.get(case.maker.kind, _TEMPLATE)
@@ -47,7 +42,7 @@ def spec_change(case: Case, changes: Sequence[Change]) -> Patch:
 
 
 def side_effects(case: Case, changes: Sequence[Change]) -> Text:
-    if not any(change.edit for change in changes):
+    if case.foreseen or not any(change.edit for change in changes):
         return ()
     if case.maker.kind in {"Job", "CronJob"}:
         return say("A Job cannot be edited, so it is deleted and made anew, and starts over.")

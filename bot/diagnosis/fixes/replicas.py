@@ -12,12 +12,12 @@ from bot.model.workloads import ReplicaSet
 
 def current_pod(case: Case) -> Pod:
     """The stuck pod of the latest revision. An older revision can have the younger pod."""
-    template = case.controller.template if case.controller else None
+    template = case.template
 
     def recency(pod: Pod) -> tuple[bool, object, object]:
         owner = pod.owner and case.snapshot.get(ReplicaSet, pod.owner.name, pod.namespace)
         revised = (owner and owner.metadata.creation_timestamp) or pod.created
-        return template is None or made_from(pod.spec, template.spec), revised, pod.created
+        return template is None or made_from(pod.spec, template), revised, pod.created
 
     return max({pod.owner: pod for pod in case.unscheduled}.values(), key=recency)
 

@@ -32,8 +32,7 @@ _RISKS = {
 
 def lower_request(case: Case, pod: Pod, scarce: str, ceiling: int) -> Iterator[Remedy]:
     """Caps every container at one amount, so that the biggest gives way first."""
-    template = case.controller and case.controller.template
-    ours = {each.name for each in (template or pod).spec.all_containers}
+    ours = {each.name for each in (case.template or pod.spec).all_containers}
     containers = [each for each in pod.spec.all_containers if each.name in ours]
     floor = _least_allowed(case, containers, scarce)
     pod_level = pod.spec.resources.requests.get(scarce)

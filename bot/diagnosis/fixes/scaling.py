@@ -52,12 +52,17 @@ def fewer_replicas(case: Case) -> Iterator[Remedy]:
         f"{controller.name}-{ordinal}" for ordinal in range(kept)
     }
     if not (autoscaled or mid_rollout or wrong_ones_go):
+        stateful = controller.kind == "StatefulSet"
+        quorum = (
+            " A database may lose its quorum, or the data of those members." if stateful else ""
+        )
         change = Change(
             say("run {} in place of {}", counted(kept, "replica"), controller.desired),
-            say("That gives up the capacity that the stuck pods were meant to add."),
+            say("That gives up the capacity that the stuck pods were meant to add.{}", quorum),
             replicas=kept,
         )
-        yield Remedy.single(FixKind.FEWER_REPLICAS, Rank.FEWER_REPLICAS, "", change)
+        rank = Rank.FEWER_MEMBERS if quorum else Rank.FEWER_REPLICAS
+        yield Remedy.single(FixKind.FEWER_REPLICAS, rank, "", change)
 
 
 def unblock_rollout(case: Case) -> Iterator[Remedy]:

@@ -39,7 +39,7 @@ def working_changes(survey: Survey) -> Iterator[list[Change]]:
             longer = (*plan, remedy)
             identity = frozenset(each.identity for each in longer)
             fresh = len(identity) == len(longer) and identity not in seen
-            if fresh and _is_allowed(case, remedy):
+            if fresh and is_allowed(case, remedy) and not _trespasses(plan, remedy):
                 seen.add(identity)
                 order = max(each.rank for each in longer), len(longer), next(arrival)
                 heapq.heappush(queue, (order, longer))
@@ -89,12 +89,18 @@ def _remedies_on(group: Group, readings: Readings) -> Iterator[Remedy]:
         yield from remedies[order[0]]
 
 
-def _is_allowed(case: Case, remedy: Remedy) -> bool:
+def is_allowed(case: Case, remedy: Remedy) -> bool:
     if remedy.kind in case.policy.disabled_fixes:
         return False
     # What admission put into the pod cannot be taken out of its template.
-    edit, template = remedy.step(0).edit, case.controller and case.controller.template
-    return not (edit and template) or edit(template.spec) != template.spec
+    edit, template = remedy.step(0).edit, case.template
+    return not (edit and template) or edit(template) != template
+
+
+def _trespasses(plan: Plan, remedy: Remedy) -> bool:
+    """A pod that gives up its own pool is not sent on into one that is reserved for others."""
+    left_its_pool = any(each.rank is Rank.ANY_POOL for each in plan)
+    return left_its_pool and remedy.kind is FixKind.TOLERATE
 
 
 def _mildest(plan: Plan, left_stuck: Trial) -> list[Change] | Survey:

@@ -13,6 +13,8 @@ def has_operator(case: Case) -> bool:
 
 
 def source_note(case: Case) -> Text:
+    if case.foreseen:
+        return say("Make this change in the manifest.")
     if has_operator(case):
         kind, owner = case.workload
         return say(

@@ -40,19 +40,15 @@ _EVERY_DAEMON = tuple(
 
 def admitted(spec: PodSpec, snapshot: Snapshot, namespace: str) -> PodSpec:
     """With the defaults that the API server and the namespace's LimitRanges fill in."""
-    limits = [
-        limit
-        for limit_range in snapshot.all(LimitRange, namespace)
-        for limit in limit_range.spec.limits or ()
-        if limit.type == "Container"
-    ]
+    ranges = snapshot.all(LimitRange, namespace)
+    limits = [limit for each in ranges for limit in each.for_containers]
 
     def filled(container: Container) -> Container:
         requests = container.resources.limits | container.resources.requests
         ceilings = dict(container.resources.limits)
         for limit in limits:
-            requests = limit.default | limit.default_request | requests
-            ceilings = limit.default | ceilings
+            requests = limit.min | limit.max | limit.default | limit.default_request | requests
+            ceilings = limit.max | limit.default | ceilings
         ports = container.ports
         if spec.host_network:
             ports = tuple(replace(port, host_port=port.container_port) for port in ports)

@@ -13,12 +13,14 @@ from bot.diagnosis.fixes.choose import fixes_for
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.diagnosis.issue import BlockerReport, Cause, NodeReport
 from bot.diagnosis.situations.partition import eviction
-from bot.diagnosis.text import Text, counted, joined, listed, node, say, sentence
+from bot.diagnosis.text import Text, counted, joined, listed, node, plain, say, sentence
 from bot.fit import Blocker
+from bot.fit.node_affinity import selected
 from bot.fit.volume_binding import ClaimUnusable, VolumeElsewhere
 from bot.fit.volume_restrictions import ClaimInUse
+from bot.model.nodetable import union
 
-_MOST_OTHER_GROUPS = 3
+_ENOUGH_OF_OTHERS = 140  # characters, after which further groups of nodes are only counted
 
 
 def no_fit(survey: Survey, trusted: bool) -> Finding:
@@ -42,6 +44,7 @@ def no_fit(survey: Survey, trusted: bool) -> Finding:
         return Finding(
             Cause.NODE_TROUBLE, joined([lost.text, text]), searched=fixes, root=lost.root
         )
+    alone = lead if len(lead) == 1 else []
     # Mending a sick node is worth a word wherever nothing else keeps the pod off it.
     sick = [each[0] for _, each in others if all(isinstance(one, Sick) for one in each)]
     mending = (
@@ -51,7 +54,7 @@ def no_fit(survey: Survey, trusted: bool) -> Finding:
         min(lead, key=lambda each: each.cause is Cause.RESOURCES).cause,
         text,
         searched=partial(fixes_for, survey, lead, trusted, mending),
-        root=lead[0].root() if len(lead) == 1 else None,
+        root=next(filter(None, (each.root() for each in (*sick, *alone))), None),
     )
 
 
@@ -108,7 +111,10 @@ def _aims(survey: Survey) -> Iterator[Text]:
             yield sentence(VolumeOutOfReach(blocker, Group(survey, blocker.nodes)).whereabouts())
             return
     if survey.case.maker.kind == "DaemonSet" and survey.meant.bit_count() == 1:
-        yield say("This pod is for {} alone.", node(survey.nodes.first(survey.meant).name))
+        targets = (selected(pod.spec, survey.nodes) for pod in survey.case.unscheduled)
+        hosts = [node(each.name) for each in survey.nodes.members(union(targets))]
+        many = "The stuck pods are for {}, one each."
+        yield say("This pod is for {} alone." if len(hosts) == 1 else many, listed(hosts))
 
 
 def _leading(group: Group, readings: Readings) -> Text:
@@ -122,8 +128,11 @@ def _clause(group: Group, readings: Readings) -> Text:
 
 
 def _elsewhere(others: list[tuple[Group, Readings]]) -> Text:
-    shown = [sentence(_clause(*each)) for each in others[:_MOST_OTHER_GROUPS]]
-    if hidden := sum(group.size for group, _ in others[_MOST_OTHER_GROUPS:]):
+    shown: list[Text] = []
+    for each in others:
+        if len(plain(joined(shown))) < _ENOUGH_OF_OTHERS:
+            shown.append(sentence(_clause(*each)))
+    if hidden := sum(group.size for group, _ in others[len(shown) :]):
         shown.append(say("Other reasons rule out {}.", counted(hidden, "more node")))
     return joined(shown)
 

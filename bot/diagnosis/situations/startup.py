@@ -10,23 +10,54 @@ from bot.diagnosis.text import Text, counted, joined, name, node, say
 from bot.model.events import Event
 from bot.model.pods import ContainerStatus, Pod, StateDetail
 
+_CHECK_NAME = "Check the image's name and tag, and the pod's imagePullSecrets."
 _IMAGE_REASONS = {
-    "ErrImagePull": "",
-    "ImagePullBackOff": "",
-    "ImageInspectError": "the node cannot read it",
-    "RegistryUnavailable": "the registry is unavailable",
-    "InvalidImageName": "its name is malformed",
-    "ErrImageNeverPull": "it is not on the node, and imagePullPolicy is Never",
+    "ErrImagePull",
+    "ErrImageNeverPull",
+    "ImageInspectError",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RegistryUnavailable",
 }
-# The first match wins: a registry may say "denied" of a repository that does not exist.
+# What is said, what it means, and what to do. The first match wins.
 _PULL_ERRORS = (
-    ("toomanyrequests|rate limit|429 too many", "the registry is limiting our rate of pulls"),
-    ("no match for platform|no matching manifest", "it is not built for this node's platform"),
-    ("repository does not exist", "it does not exist, or needs credentials"),
-    ("unauthorized|denied|forbidden|basic auth", "the registry refuses the node's credentials"),
-    ("not found|manifest unknown", "the registry has no such image or tag"),
-    ("x509|certificate", "the node does not trust the registry's certificate"),
-    ("no such host|timeout|connection refused", "the node cannot reach the registry"),
+    ("invalidimagename", "its name is malformed", "Correct the image's name."),
+    (
+        "errimageneverpull",
+        "it is not on the node, and imagePullPolicy is Never",
+        "Load it onto the node, or change that policy.",
+    ),
+    (
+        "toomanyrequests|rate limit|429 too many",
+        "the registry is limiting the rate of pulls",
+        "Wait, or pull with credentials or through a mirror.",
+    ),
+    (
+        "no match for platform|no matching manifest",
+        "it is not built for this node's platform",
+        "Build it for that platform, or select nodes of the one that it has.",
+    ),
+    ("repository does not exist", "it does not exist, or needs credentials", _CHECK_NAME),
+    (
+        "unauthorized|denied|forbidden|basic auth",
+        "the registry refuses the node's credentials",
+        "Check the pod's imagePullSecrets, and that they may read this image.",
+    ),
+    (
+        "not found|manifest unknown",
+        "the registry has no such image or tag",
+        "Correct the name or tag, or push the image.",
+    ),
+    (
+        "x509|certificate",
+        "the node does not trust the registry's certificate",
+        "Ask a cluster admin to have the nodes trust it.",
+    ),
+    (
+        "no such host|timeout|connection refused|registryunavailable",
+        "the node cannot reach the registry",
+        "Check the registry's name, that it is up, and the node's network.",
+    ),
 )
 _CREATE_REASONS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
 _MISSING = re.compile(r'\b(secret|configmap)s? "([^"]{1,253})" not found', re.IGNORECASE)
@@ -80,12 +111,13 @@ def _from_containers(case: Case, pod: Pod) -> Finding | None:
 def _image(case: Case, pod: Pod, status: ContainerStatus, waiting: StateDetail) -> Finding:
     image = next((each.image for each in pod.spec.all_containers if each.name == status.name), "")
     failures = [each.text for each in case.events(pod) if each.reason == "Failed"]
-    said = " ".join([waiting.message, *(each for each in failures if image in each)][-2:])
-    said = said.replace(image, "").lower()
-    matches = (why for pattern, why in _PULL_ERRORS if re.search(pattern, said))
-    why = _IMAGE_REASONS[waiting.reason] or next(matches, "")
-    text = say("The image {} cannot be pulled{}.", name(image), f": {why}" if why else "")
-    summary = say("Check the image's name and tag, and the pod's {}.", name("imagePullSecrets"))
+    latest = [each for each in failures if image in each][-1:]
+    said = " ".join([waiting.reason, waiting.message, *latest]).replace(image, "").lower()
+    matches = (
+        (f": {why}", step) for pattern, why, step in _PULL_ERRORS if re.search(pattern, said)
+    )
+    why, step = next(matches, ("", _CHECK_NAME))
+    text, summary = say("The image {} cannot be pulled{}.", name(image), why), say(step)
     return Finding(Cause.IMAGE, text, [_describe(case, pod, summary, Owner.TEAM)])
 
 

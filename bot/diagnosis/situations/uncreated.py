@@ -17,7 +17,7 @@ from bot.model.base import LONG_AGO, find_condition
 from bot.model.snapshot import per_snapshot
 from bot.model.workloads import Controller
 
-_QUOTA = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
+_QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
 _CITED = re.compile(r'(?:(?<="): | the request: )(.+)', re.DOTALL)
 # What admission says, how we put it, and whose move it is. Each group of the pattern fills a {}.
 _REFUSALS = (

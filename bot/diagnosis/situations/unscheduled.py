@@ -6,15 +6,17 @@ from functools import partial
 
 from bot.diagnosis.blockers.group import Survey
 from bot.diagnosis.case import Case, Finding
+from bot.diagnosis.fixes.choose import MOST_FIXES
 from bot.diagnosis.issue import Cause, Hold, Owner
-from bot.diagnosis.phrases import advice, quote
+from bot.diagnosis.phrases import advice, quote, requirements
 from bot.diagnosis.situations import waiting
 from bot.diagnosis.situations.autoscaler import with_autoscaler
 from bot.diagnosis.situations.no_fit import nearest_nodes, no_fit
 from bot.diagnosis.situations.provisioning import awaiting_volume
-from bot.diagnosis.text import Text, joined, listed, name, node, say
+from bot.diagnosis.text import Text, joined, listed, measure, name, node, say
 from bot.diagnosis.verdicts import describe_verdict, meaning, telling_first
 from bot.fit.claims import claims_of
+from bot.fit.node_affinity import alternatives
 from bot.model import Snapshot
 from bot.model.base import LONG_AGO
 from bot.model.pods import Pod
@@ -65,11 +67,15 @@ def from_verdict(snapshot: Snapshot, message: str, *remarks: Text) -> Finding:
     sense = meaning(reasons[0])
     foreign = [each.raw for each in reasons if each.kind is ReasonClass.OTHER]
     quoted = say("It says: “{}”.", quote("; ".join(foreign), snapshot, 300)) if foreign else ()
+    steps = dict.fromkeys((each.cause, each.next_step) for each in map(meaning, reasons))
     admins = {Cause.NODE_TROUBLE, Cause.NO_NODES, Cause.SCHEDULER_RULE, Cause.UNKNOWN}
     return Finding(
         sense.cause,
         joined([describe_verdict(verdict), quoted, *remarks]),
-        [advice(say("{}", sense.next_step), Owner.ADMIN if sense.cause in admins else Owner.TEAM)],
+        [
+            advice(say("{}", step), Owner.ADMIN if cause in admins else Owner.TEAM)
+            for cause, step in [*steps][:MOST_FIXES]
+        ],
         hold=Hold.QUEUED if sense.cause is Cause.QUEUED else None,
     )
 
@@ -84,12 +90,12 @@ def _weighed(survey: Survey, message: str) -> Finding:
     if any(each.kind is ReasonClass.NO_NODES for each in verdict.reasons) and not survey.nodes:
         return from_verdict(snapshot, message)
     if not snapshot.sees_all_nodes_and_pods:
-        return from_verdict(snapshot, message, _unbound(survey, verdict), _blind_spot(snapshot))
+        return from_verdict(snapshot, message, _demands(survey, verdict), _blind_spot(snapshot))
     if not survey.nodes:
         return waiting.no_nodes()
     if unexplained := [each for each in verdict.reasons if not _is_explained(each, survey)]:
         return from_verdict(
-            snapshot, message, _unbound(survey, verdict), _dissent(survey, unexplained)
+            snapshot, message, _demands(survey, verdict), _dissent(survey, unexplained)
         )
     if not survey.fit.open_nodes:
         finding = no_fit(survey, trusted=True)
@@ -175,15 +181,21 @@ def _dissent(survey: Survey, reasons: list[Reason]) -> Text:
     )
 
 
-def _unbound(survey: Survey, verdict: Verdict) -> Text:
-    """The scheduler does not say which claim it waits for."""
-    if all(each.variant is not Variant.CLAIM_UNBOUND for each in verdict.reasons):
-        return ()
-    return joined(
+def _demands(survey: Survey, verdict: Verdict) -> Text:
+    """What the pod itself can add: the scheduler names neither amounts, labels nor claims."""
+    pod, reasons = survey.pod, verdict.reasons
+    short = [each.resource for each in reasons if each.resource and each.resource != "pods"]
+    needs = [measure(each, pod.requests[each]) for each in short if each in pod.requests]
+    rules = alternatives(pod.spec)
+    if len(rules) == 1 and rules[0] and any(meaning(it).cause is Cause.SELECTOR for it in reasons):
+        needs.append(say("a node {}", requirements(rules[0])))
+    waits = [
         say("The claim {} waits for the StorageClass {}.", name(each.name), name(each.class_name))
-        for each in claims_of(survey.pod, survey.case.snapshot)
+        for each in claims_of(pod, survey.case.snapshot)
         if not each.bound and each.class_name
-    )
+        if any(reason.variant is Variant.CLAIM_UNBOUND for reason in reasons)
+    ]
+    return joined([say("The pod asks for {}.", listed(needs)) if needs else (), *waits])
 
 
 def _unchecked(survey: Survey) -> Text:
@@ -194,7 +206,7 @@ def _unchecked(survey: Survey) -> Text:
 def _blind_spot(snapshot: Snapshot) -> Text:
     missing = "nodes" if "Node" not in snapshot.known else "other namespaces' pods"
     return say(
-        "That is the scheduler's word alone: I cannot read {}, so I cannot name taints or "
-        "amounts, or prove a fix.",
+        "That is the scheduler's word alone: I cannot read {}, so I cannot name taints, "
+        "say what is free, or prove a fix.",
         missing,
     )

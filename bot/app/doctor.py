@@ -1,5 +1,6 @@
 """Checks the set-up, and says how to mend each part."""
 
+import os
 from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import partial
@@ -9,6 +10,8 @@ from bot.app.running import check_tokens
 from bot.app.serve import open_state
 from bot.cluster.connection import Connection, connect
 from bot.config import Settings, load_settings
+from bot.config.settings import PREFIX
+from bot.diagnosis.spelling import near_misses
 from bot.model import KINDS, Kind, UserError
 from bot.slack.checkup import NEEDED_SCOPES, channel_refusal, granted_scopes
 from bot.slack.delivery import Delivery, SlackError, Trouble
@@ -40,6 +43,7 @@ def examine() -> Results:
         yield Result("Settings", Grade.BROKEN, str(error))
         return
     yield Result("Settings", Grade.GOOD, "They are valid.")
+    yield from _mistyped_variables()
     yield from _caught("Slack", partial(_slack, settings))
     clusters = [(each.name, each.context, each.namespaces) for each in settings.clusters]
     for name, context, namespaces in clusters or [(settings.cluster_name, None, ())]:
@@ -47,6 +51,14 @@ def examine() -> Results:
         fallback = namespaces or settings.namespaces
         yield from _caught(subject, partial(_rights, subject, context, fallback))
     yield from _caught("State", partial(_state, settings))
+
+
+def _mistyped_variables() -> Results:
+    known = [f"{PREFIX}{name}".upper() for name in ("config", *Settings.model_fields)]
+    for variable in sorted(os.environ.keys() - known):
+        for meant in near_misses(variable, known, 1, cutoff=0.9):
+            if variable.upper() != meant:
+                yield Result(variable, Grade.BROKEN, f"It is no setting. Did you mean {meant}?")
 
 
 def _caught(subject: str, check: Callable[[], Results]) -> Results:

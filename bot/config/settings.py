@@ -134,6 +134,7 @@ class Settings(BaseSettings):
             scale_up=self.scale_up_patience,
             queue=self.queue_patience,
             blind=self.blind_delay,
+            new_cause=self.grace,
         )
 
     @property

@@ -64,7 +64,10 @@ class Clicks:
         ledger.sync_unless_failing()  # Another replica may have posted or changed the entry.
         sight, items = self._find(click)
         if click.action == Action.UNDO:
-            changes = Changes(drop=[ack for it in items if (ack := ledger.state.acks.get(it.key))])
+            # Of a group, only the click that its entry shows: others' snoozes stand.
+            acks = [ack for it in items if (ack := ledger.state.acks.get(it.key))]
+            latest = max((ack.at for ack in acks), default=None)
+            changes = Changes(drop=[ack for ack in acks if ack.at == latest])
         else:
             snooze = click.action == Action.SNOOZE
             lasting = _snooze_length(click.option) if snooze else self.desk.patience.ack

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from itertools import islice
 
 from bot.diagnosis import Audience, Hold, workloads_in
 from bot.diagnosis.spelling import near_misses
@@ -194,6 +195,11 @@ def _miss(target: Target, views: Sequence[tuple[Sight, Audience]]) -> str:
     else:
         problem = f"I find no namespace {code(target.namespace, 80)} that I can show here."
         near = [Target(name, target.workload) for name in near_misses(target.namespace, namespaces)]
+        # It may be the name of a workload in trouble, as in "web" or "deploy/web".
+        troubled = {each for sight, _ in views for each in sight.snapshot.unsettled_pods}
+        word = target.workload or target.namespace
+        homes = (each for each in sorted(troubled & namespaces) if word in _workloads(each, views))
+        near = near or [Target(home, word) for home in islice(homes, 3)]
     guesses = " or ".join(code(str(each), 100) for each in near)
     return f"❓ {problem} " + (
         f"Did you mean {guesses}?" if near else "`/pending` lists everything."

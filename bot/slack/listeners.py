@@ -79,7 +79,7 @@ class Listeners:
         except UserError as error:
             self._delivery.respond(body["response_url"], simple(f"{plain(str(error))}\n\n{HELP}"))
             return
-        reader = _reader(body["user_id"], body["channel_id"], body.get("channel_name", ""))
+        reader = self._reader(body["user_id"], body["channel_id"], body.get("channel_name", ""))
         view = (
             simple(HELP) if asked.help else partial(answer_view, self._desk.answer(asked, reader))
         )
@@ -93,7 +93,7 @@ class Listeners:
             ref=Ref.decode(action.get("value") or action["block_id"]),
             option=(action.get("selected_option") or {}).get("value", ""),
             user=user,
-            reader=_reader(user, channel.get("id", ""), channel.get("name", "")),
+            reader=self._reader(user, channel.get("id", ""), channel.get("name", "")),
             private=bool(body.get("container", {}).get("is_ephemeral")),
             response_url=body["response_url"],
             trigger_id=body.get("trigger_id", ""),
@@ -120,7 +120,9 @@ class Listeners:
         except SlackError as error:
             log.warning("An answer was not delivered: %s.", error)
 
-
-def _reader(user: str, channel_id: str, channel_name: str) -> Reader:
-    names = [] if channel_name in _NAMELESS else [channel_reference(f"#{channel_name}")]
-    return Reader(frozenset([channel_id, *names]), user)
+    def _reader(self, user: str, channel_id: str, channel_name: str) -> Reader:
+        names = [] if channel_name in _NAMELESS else [channel_reference(f"#{channel_name}")]
+        # A digest that was posted there tells the name that Slack withholds.
+        posts = self._desk.ledger.state.posts.values()
+        names = names or [post.channel for post in posts if post.channel_id == channel_id]
+        return Reader(frozenset([channel_id, *names]), user)

@@ -13,7 +13,7 @@ from bot.slack.pacing import EVERY_TARGET, Pace
 from bot.slack.views.blocks import BUDGET, Message, View, simple
 from bot.slack.views.digest import digest_view
 from bot.slack.views.sight import blind_notice, seeing_notice
-from bot.tracking import digests
+from bot.tracking import digests, waits
 from bot.tracking.lifecycle import advance
 from bot.tracking.records import Changes, IssueKey, Notice, Post
 from bot.tracking.routing import Route, Schedule
@@ -39,10 +39,15 @@ class Publisher:
         self._posting = Pace(per_minute=120)
         self._editing = Pace(per_minute=40)  # Slack promises 50.
         self._showing: dict[str, tuple[datetime, Message]] = {}  # by post, as last edited
+        self._waits: dict[str, waits.Waits] = {}  # by cluster
 
     def publish(self, sight: Sight, issues: Issues, due: Collection[Schedule]) -> set[Schedule]:
         """One pass over one cluster. Returns the schedules whose digests are still owed."""
-        desk = self._desk
+        desk, cluster = self._desk, sight.cluster.key
+        self._waits[cluster] = waits.followed(
+            self._waits.get(cluster, {}), issues, sight.now, desk.patience.resolve
+        )
+        issues = waits.dated(issues, self._waits[cluster])
         self._ledger.note(advance(self._ledger.state, sight, issues, desk.patience))
         self._tell_of_blindness(sight)
         owed = set(due)
@@ -79,6 +84,10 @@ class Publisher:
             return True
         digest = self._desk.digest(draft.post, sight, issues, draft.episodes)
         sent = self._send(route.channel, partial(digest_view, digest))
+        if sent is Trouble.CHANNEL:
+            router = self._desk.router
+            unheard = [key for key in keys if router.falls_back(route, sight, key.namespace)]
+            return self._post(router.default, sight, unheard, issues)
         if isinstance(sent, Trouble):
             return sent is not Trouble.PASSING
         self._record(draft.sent(*sent))

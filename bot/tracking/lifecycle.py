@@ -18,6 +18,8 @@ class Patience:
     scale_up: timedelta = timedelta(minutes=15)
     queue: timedelta = timedelta(hours=1)
     blind: timedelta = timedelta(minutes=5)
+    # A node that joins is unready at first, which changes the cause for a moment.
+    new_cause: timedelta = timedelta(minutes=5)
 
 
 def acknowledge(
@@ -31,7 +33,7 @@ def acknowledge(
 
 def standing_ack(state: State, key: IssueKey, issue: Issue | None, now: datetime) -> Ack | None:
     ack = state.acks.get(key)
-    return None if not ack or _lapse(ack, state.open_episodes.get(key), issue, now) else ack
+    return None if not ack or _lapse(ack, issue, now) else ack
 
 
 def episode_for(state: State, key: IssueKey, issue: Issue, now: datetime) -> Episode:
@@ -56,7 +58,7 @@ def advance(state: State, sight: Sight, issues: Issues, patience: Patience) -> C
         # A cluster that is only half read can show another cause than the true one.
         issue, ack = issues.get(key) if sight.current else None, state.acks.get(key)
         new = _observed(old, issue, sight, patience)
-        lapse = _lapse(ack, old, issue, now) if ack else None
+        lapse = _lapse(ack, issue, now) or _turn(ack, old, new) if ack else None
         if lapse:
             new = replace(new, back=(lapse, now))
         if ack and (lapse or new.fate):
@@ -70,35 +72,49 @@ def _observed(episode: Episode, issue: Issue | None, sight: Sight, patience: Pat
     key = episode.issue
     if not (sight.current and sight.watches(key.namespace)):
         return replace(episode, clear_since=None)  # Time unseen is not time clear.
-    if issue:
-        return replace(
-            episode,
-            since=min(episode.since, issue.since),
-            stuck=issue.stuck,
-            cause=_known_cause(issue) or episode.cause,
-            clear_since=None,
-            unread=sight.unread,
+    if issue and not _is_routine(issue, sight.now, patience):
+        seen = replace(
+            episode, since=min(episode.since, issue.since), stuck=issue.stuck, clear_since=None
         )
-    if episode.unread is not None and sight.unread - episode.unread:
-        # It may only show in a kind that is now forbidden, as a quota's refusal does.
-        return replace(episode, clear_since=None)
+        return _with_cause(seen, _known_cause(issue), sight.now, patience)
     clear_since = episode.clear_since or sight.now
     over = sight.now - clear_since >= patience.resolve
     ending = fate(sight.snapshot, key.namespace, key.workload) if over else None
     return replace(episode, clear_since=clear_since, fate=ending)
 
 
-def _lapse(ack: Ack, episode: Episode | None, issue: Issue | None, now: datetime) -> Reason | None:
+def _is_routine(issue: Issue, now: datetime, patience: Patience) -> bool:
+    """A busy workload always has some pod that is just starting."""
+    fresh = now - issue.since < patience.resolve
+    return issue.cause is Cause.IN_PROGRESS and issue.running > 0 and fresh
+
+
+def _with_cause(
+    episode: Episode, cause: Cause | None, now: datetime, patience: Patience
+) -> Episode:
+    if cause is None:
+        return episode
+    since = episode.turning[1] if episode.turning and episode.turning[0] is cause else now
+    if episode.cause in {None, cause} or now - since >= patience.new_cause:
+        return replace(episode, cause=cause, turning=None)
+    return replace(episode, turning=(cause, since))
+
+
+def _turn(ack: Ack, old: Episode, new: Episode) -> Reason | None:
+    changed = old.cause and new.cause not in {old.cause, ack.cause}
+    return Reason.CAUSE_CHANGED if changed and not ack.snooze else None
+
+
+def _lapse(ack: Ack, issue: Issue | None, now: datetime) -> Reason | None:
     if now >= ack.until:
         return Reason.SNOOZE_ENDED if ack.snooze else Reason.ACK_EXPIRED
     if ack.snooze or not issue or issue.cause is Cause.IN_PROGRESS:
         return None
-    before, cause = ack.cause or (episode and episode.cause), _known_cause(issue)
-    if before and cause and cause != before:
-        return Reason.CAUSE_CHANGED
     # Doubling alone is too little: one pod becomes two in any rollout.
     grew = issue.stuck >= max(2 * ack.stuck, ack.stuck + 3)
-    return Reason.WORSE if grew or (ack.running and not issue.running) else None
+    meant_to_end = issue.workload.kind in {"Job", "CronJob"}
+    went_down = ack.running and not issue.running and not meant_to_end
+    return Reason.WORSE if grew or went_down else None
 
 
 def _known_cause(issue: Issue) -> Cause | None:

@@ -74,6 +74,7 @@ class Episode(_Stored, frozen=True, tag="episode"):
     since: datetime
     stuck: int
     cause: Cause | None = None
+    turning: tuple[Cause, datetime] | None = None  # another cause, which has yet to last
     told: Mapping[str, datetime] = {}  # when last, by channel
     back: tuple[Reason, datetime] | None = None  # why and when its acknowledgement ended
     clear_since: datetime | None = None

@@ -47,6 +47,13 @@ class Router:
             return [self.default]
         return allowed
 
+    def falls_back(self, route: Route, sight: Sight, namespace: str) -> bool:
+        """Whether the default channel stands in, should this be an annotation's that refuses."""
+        annotated = route not in (self.default, *self.routes)
+        alone = self.routes_for(sight, namespace) == [route]
+        usable = bool(self.default.channel) and self._allows(self.default, sight, namespace)
+        return annotated and alone and usable
+
     def channels_for(self, sight: Sight) -> set[str]:
         """Every channel that counts on hearing of the cluster."""
         name = sight.cluster.name

@@ -214,3 +214,38 @@ def test_a_digest_that_later_ones_have_replaced_says_so(slack, start, clock):
     slack.wait_for(lambda: clock.advance(seconds=1) or not slack.current(first).labels)
     assert "no longer updated" in slack.current(first).readable
     slack.click(first, "Acknowledge").answer("Saved for web")
+
+
+def test_undoing_a_group_spares_a_members_own_snooze(slack, start, clock):
+    start(*crowded(3), channel="alerts")
+    digest = posted(slack, "3 workloads")
+    slack.click(slack.command("/pending shop/app-1", user="U2").answer(), "1 week").answer(
+        "Snoozed"
+    )
+    clock.advance(minutes=1)
+    slack.click(digest, "Acknowledge").answer("Acknowledged")
+    slack.click(slack.current(digest), "Undo").answer("Snoozed by @U2")
+
+    assert "1 workload acknowledged or snoozed" in slack.command("/pending acked").answer().readable
+
+
+def test_a_member_whose_cause_drifts_is_set_apart(slack, start):
+    cluster = start(*crowded(3), channel="alerts")
+    posted(slack, "3 workloads")
+    cluster.show(*crowded(3), *stuck("app-0", nodeSelector={"pool": "typo"}))
+
+    edited = posted(slack, "Now stuck for another reason, which /pending tells: app-0")
+    assert "Not enough free memory" in edited.readable
+
+
+def test_a_mistyped_annotation_falls_back_to_the_default_channel(slack, start):
+    annotated = manifest("Namespace", "shop", annotations={"pending-bot/channel": "#shop-taem"})
+    start(annotated, *stuck("web"), channel="alerts")
+
+    assert "1 pod stuck in shop" in posted(slack, "web").readable
+
+
+def test_a_workloads_name_alone_gets_its_namespace_suggested(slack, start):
+    start(*stuck("web"))
+
+    assert "Did you mean shop/web?" in slack.command("/pending deploy/web").answer().readable

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from bot.diagnosis import Cause, Fate, Hold, Issue, Root, Workload
-from bot.tracking import digests
+from bot.tracking import digests, waits
 from bot.tracking.lifecycle import Patience, acknowledge, advance
 from bot.tracking.records import HOME, Changes, IssueKey, Reason, State
 from bot.tracking.routing import Route
@@ -175,7 +175,7 @@ def test_what_ends_an_acknowledgement(change, reason):
     line.after()
     line.acknowledge()
     line.see(issue(**change))
-    assert line.after(minutes=30).get("web") == reason
+    assert (line.after(seconds=1) | line.after(minutes=30)).get("web") == reason
     assert line.after(minutes=5) == {}
 
 
@@ -257,3 +257,42 @@ def test_the_records_of_a_cluster_that_is_gone_are_pruned():
     for _ in range(2):
         line.apply(digests.prune(line.state, [], NOW + timedelta(days=40)))
     assert line.records == {}
+
+
+def test_a_cause_that_changes_for_a_moment_ends_no_acknowledgement():
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge()
+    for cause in (Cause.NODE_TROUBLE, Cause.NODE_TROUBLE, Cause.RESOURCES, Cause.NODE_TROUBLE):
+        line.see(issue(cause=cause))
+        assert line.after(minutes=4) == {}
+    assert line.after(minutes=5) == {"web": Reason.CAUSE_CHANGED}
+
+
+def test_pods_that_are_merely_starting_keep_no_issue_open():
+    line = Timeline(issue())
+    line.after()
+    line.cluster.show(*running())
+    for minute in (1, 2):
+        line.see(issue(minutes=-minute, cause=Cause.IN_PROGRESS))
+        line.after(minutes=1)
+    assert line.fates == [Fate.RUNNING]
+
+
+def waited(*looks):
+    """Minutes, after one look a minute at each of these issues."""
+    kept = {}
+    for minute, look in enumerate(looks):
+        now = NOW + timedelta(minutes=minute)
+        kept = waits.followed(kept, {key("web"): look} if look else {}, now, timedelta(minutes=1))
+    return (now - kept[key("web")].since) / timedelta(minutes=1)
+
+
+def test_time_in_a_queue_does_not_use_up_the_grace_time():
+    assert waited(issue(minutes=50, hold=Hold.QUEUED), issue(minutes=50)) == 1
+
+
+def test_pods_replaced_before_any_runs_are_one_wait():
+    assert waited(*(issue(minutes=-minute, running=0) for minute in range(7))) == 6
+    assert waited(*(issue(minutes=-minute, running=3) for minute in range(7))) == 0
+    assert waited(issue(running=0), None, issue(minutes=-2, running=0)) == 0

@@ -34,6 +34,8 @@ _FATES = {
     Fate.RUNNING: "now running",
     Fate.IDLE: "finished or scaled to zero",
     Fate.DELETED: "deleted",
+    Fate.GONE: "deleted or finished",
+    Fate.FAILED: "no longer waiting, since it failed",
 }
 
 
@@ -85,15 +87,30 @@ def _group(
     remaining = _open(members)
     since = min(item.since for item in remaining if item.since)
     pods = counted(sum(item.stuck for item in remaining), "pod")
-    worst = next((item for item in remaining if item.issue), remaining[0])
-    title = f"{'🔴' if worst.issue else '⚪'} *{counted(len(remaining), 'workload')}*"
-    lines = [dotted(title, pods, age(now - since))]
-    if issue := worst.issue:
-        lines.append(
-            render(worst.audience.text(issue.root.headline if issue.root else issue.explanation))
-        )
-    lines += [naming.names(remaining), best_fix(worst, f"For {naming.name(worst)}: ")]
+    stuck = any(item.issue for item in remaining)
+    title = f"{'🔴' if stuck else '⚪'} *{counted(len(remaining), 'workload')}*"
+    lines = [dotted(title, pods, age(now - since)), *_shared_cause(remaining, naming)]
     return [section(*lines), *_shared_status(members, now, ref, note)]
+
+
+def _shared_cause(members: Sequence[Item], naming: Naming) -> list[str]:
+    """Members' causes can drift apart after the digest is posted."""
+    by_root: dict[str, list[Item]] = {}
+    for item in members:
+        if item.issue and item.issue.root:
+            by_root.setdefault(item.issue.root.key, []).append(item)
+    sharing = max(by_root.values(), key=len, default=[])
+    keys = {item.key for item in sharing}
+    others = [item for item in members if item.issue and item.key not in keys]
+    lines = []
+    if sharing and (worst := sharing[0]).issue and worst.issue.root:
+        lines.append(render(worst.audience.text(worst.issue.root.headline)))
+        lines += [naming.names(sharing), best_fix(worst, f"For {naming.name(worst)}: ")]
+    if others:
+        lines.append(
+            f"Now stuck for another reason, which `/pending` tells: {naming.names(others)}"
+        )
+    return lines or [naming.names(members)]
 
 
 def _rest(members: Sequence[Item], now: datetime, ref: Ref | None) -> list[Block]:

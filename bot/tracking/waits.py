@@ -1,0 +1,41 @@
+"""When a workload's wait began, where its pods' own ages would mislead. Pure: time is passed in."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from bot.diagnosis import Cause, Hold, Issue
+from bot.tracking.records import IssueKey
+from bot.tracking.sight import Issues
+
+
+class Wait(NamedTuple):
+    since: datetime
+    seen: datetime
+    released: datetime | None  # when a gate or a queue last held it
+
+
+Waits = Mapping[IssueKey, Wait]
+
+
+def followed(waits: Waits, issues: Issues, now: datetime, gap: timedelta) -> Waits:
+    """The waits after one more look. One that is unseen for longer than the gap is over."""
+    kept = {key: wait for key, wait in waits.items() if key in issues or now - wait.seen < gap}
+    return kept | {key: _continued(kept.get(key), issue, now) for key, issue in issues.items()}
+
+
+def dated(issues: Issues, waits: Waits) -> Issues:
+    return {key: replace(issue, since=waits[key].since) for key, issue in issues.items()}
+
+
+def _continued(wait: Wait | None, issue: Issue, now: datetime) -> Wait:
+    if issue.hold is Hold.QUEUED:
+        return Wait(issue.since, now, released=now)
+    if wait is None:
+        return Wait(issue.since, now, None)
+    # Pods that are replaced before any of them runs are one long wait.
+    getting_nowhere = not issue.running and issue.cause is not Cause.IN_PROGRESS
+    since = min(wait.since, issue.since) if getting_nowhere else issue.since
+    # Time in a queue was not time stuck.
+    return Wait(max(since, wait.released or since), now, wait.released)

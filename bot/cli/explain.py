@@ -16,6 +16,7 @@ from bot.model import Snapshot, UserError
 
 _MOST_NODES_LISTED = 200
 _NEAREST_FEW = 5
+_MOST_TOLD_IN_FULL = 20  # issues; the fixes after the best one cost several times as much
 
 
 def explain_stuck(source: Source, targets: Sequence[str], everywhere: bool, output: str) -> int:
@@ -97,5 +98,9 @@ def _print(issues: list[Issue], places: list[str], now: datetime) -> None:
         return
     stuck = counted(sum(issue.stuck for issue in issues), "pod")
     terminal.line(say("{} stuck in {}", stuck, where), "bold")
+    brief = len(issues) > _MOST_TOLD_IN_FULL
     for issue in issues:
-        terminal.issue(issue, now, with_namespace=len(places) != 1)
+        terminal.issue(issue, now, with_namespace=len(places) != 1, brief=brief)
+    if brief:
+        terminal.line(())
+        terminal.line(say("These are the best fixes. Name a namespace/workload for more."), "dim")

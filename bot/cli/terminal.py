@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 
 import rich.text
 import yaml
@@ -51,7 +52,7 @@ class Terminal:
             row.rstrip()
             self._console.print(" " * indent, row, sep="", soft_wrap=True)
 
-    def issue(self, issue: Issue, now: datetime, with_namespace: bool) -> None:
+    def issue(self, issue: Issue, now: datetime, with_namespace: bool, brief: bool) -> None:
         total = issue.stuck + issue.running
         facts = [
             issue.workload.kind,
@@ -63,7 +64,7 @@ class Terminal:
         self._console.print()
         self._heading("●", "yellow" if issue.hold else "red", title, facts)
         self.line(issue.explanation, indent=2)
-        self._fixes(issue.fixes())
+        self._fixes(islice(issue.fixes(), 1 if brief else None))
 
     def forecast(self, forecast: Forecast) -> None:
         title = f"{forecast.namespace}/{forecast.workload.name}"

@@ -159,6 +159,9 @@ def meaning(reason: Reason) -> Meaning:
     general = _BY_CLASS[reason.kind]
     if reason.kind is ReasonClass.UNTOLERATED_TAINT and reason.taint_key:
         return general._replace(next_step=_step_for_taint(reason.taint_key))
+    if reason.resource not in {None, "cpu", "memory", "ephemeral-storage"}:
+        # Neither a device nor a pod's slot can be done without.
+        return general._replace(next_step="Add a node that has it free, or wait for one.")
     if reason.variant in _VARIANT_TEXTS:
         return general._replace(text=_VARIANT_TEXTS[reason.variant])
     return _BY_VARIANT.get(reason.variant, general) if reason.variant else general

@@ -198,3 +198,10 @@ def test_quoted_events_hide_what_the_reader_may_not_see(said, secret):
     issue = the_issue(manifest("Namespace", "secret"), *starting(("FailedMount", said)))
 
     assert secret not in plain(Audience("shop".__eq__, hide_nodes=True).text(issue.explanation))
+
+
+def test_without_nodes_to_read_a_device_is_still_not_given_up():
+    said = "0/1 nodes are available: 1 Insufficient nvidia.com/gpu."
+    issue = the_issue(web(said=said, devices=GPU), unreadable=["Node"])
+
+    assert summaries(issue) == ["Add a node that has it free, or wait for one."]

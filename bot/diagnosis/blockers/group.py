@@ -62,7 +62,7 @@ class Survey:
     @cached_property
     def pool(self) -> Text:
         """An adjective for the nodes that were meant, if one is needed."""
-        if self.meant == self.nodes.all:
+        if self.meant in {0, self.nodes.all}:
             return ()
         for rules in alternatives(self.pod.spec)[:1]:
             for rule in rules:
@@ -121,7 +121,7 @@ class Group:
         )
         if self.size == 1:
             return names
-        if self.mask != self.survey.meant:
+        if self.mask != (self.survey.meant or self.survey.nodes.all):
             example = node(self.first.name)
             return names if self.size <= 3 else say("{} nodes such as {}", self.size, example)
         quantifier = "both" if self.size == 2 else f"all {self.size:,}"

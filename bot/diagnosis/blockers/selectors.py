@@ -105,7 +105,11 @@ class Unselected(Reading[NotSelected]):
     def advice(self) -> Iterator[Fix]:
         if self.selects_nothing and self.unmet:
             wanted = requirements(self.blocker.closest(self.group.first))
-            yield advice(say("Add or relabel a node so that there is one {}.", wanted), Owner.ADMIN)
+            fixed = self.unmet[0].key in PLATFORM_LABELS
+            summary = (
+                "Add a node {}." if fixed else "Add or relabel a node so that there is one {}."
+            )
+            yield advice(say(summary, wanted), Owner.ADMIN)
 
     def _corrections(self, rule: Requirement) -> list[Requirement]:
         nodes = self.survey.nodes

@@ -13,6 +13,7 @@ def predates_1_24(snapshot: Snapshot) -> bool:
         parse(pod.refusal.message)
         for pod in snapshot.unscheduled_pods()
         if pod.refusal and pod.spec.scheduler_name == DEFAULT_SCHEDULER
+        if not pod.status.nominated_node_name  # a preemption that succeeds may go unmentioned
     )
     first = next((verdict for verdict in verdicts if verdict.total_nodes), None)
     return first is not None and first.preemption is None

@@ -17,6 +17,7 @@ from bot.diagnosis.fixes.replicas import current_pod
 from bot.diagnosis.fixes.scaling import is_mid_rollout
 from bot.diagnosis.fixes.search import is_allowed, remedies_for, working_changes
 from bot.diagnosis.fixes.source import has_operator, source_note
+from bot.diagnosis.fixes.wakeups import may_go_unnoticed
 from bot.diagnosis.issue import Fix, Owner
 from bot.diagnosis.text import joined, listed, say
 from bot.fit.placement import MOST_ONE_BY_ONE, is_independent
@@ -50,9 +51,14 @@ def _tried(survey: Survey, trusted: bool) -> Iterator[Fix]:
         if remedy := min(allowed, key=lambda each: each.rank, default=None):
             yield _fix(case, [remedy.step(0)], "It may not be enough, but you could", proven=False)
         return
+    slow: list[Fix] = []
     for changes in working_changes(survey):
-        proven = trusted and _commands_suffice(case, changes)
-        yield _fix(case, changes, "Fits if you" if proven else "May fit if you", proven)
+        if may_go_unnoticed(case, changes):
+            slow.append(_slow_fix(case, changes))
+        else:
+            proven = trusted and _commands_suffice(case, changes)
+            yield _fix(case, changes, "Fits if you" if proven else "May fit if you", proven)
+    yield from slow
 
 
 def _commands_suffice(case: Case, changes: Sequence[Change]) -> bool:

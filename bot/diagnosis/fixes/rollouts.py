@@ -1,7 +1,8 @@
 """Plays out in a scene what each kind of controller would do after a change."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -103,7 +104,8 @@ class Rollout:
         case, wanted = self.case, deployment.desired
         waiting = [pod for pod in case.unscheduled if not self._is_old(pod)]
         placed = sum(not self._is_old(pod) for pod in case.placed)
-        old = self._in_retiring_order()
+        with self._before_daemons_start():
+            old = self._with_room_taken(self._in_retiring_order())
         surge, unavailable = self._budget(deployment)
         names = (f"{self._current.name}-{number}" for number in count())
         while True:
@@ -125,6 +127,21 @@ class Rollout:
                 return []
             if before == (placed, len(waiting), len(old)):
                 return waiting or [self._successor]
+
+    @contextmanager
+    def _before_daemons_start(self) -> Iterator[None]:
+        """A new node's daemons have yet to be made, so a pod that waits can get there first."""
+        daemons = [
+            pod
+            for pod in self.scene.added.values()
+            if pod.node_name in self.scene.modelled_on and pod.owner
+            if pod.owner.kind == "DaemonSet"
+        ]
+        for pod in daemons:
+            self.scene.remove(pod)
+        yield
+        for pod in daemons:
+            self.scene.add(pod)
 
     def _with_room_taken(self, old: list[Pod]) -> list[Pod]:
         """Old pods that still wait are ahead in the queue, and take any room that they find."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from bot.model.base import Labels, Object
+from bot.model.base import MOST_SHAPES, Labels, Object
 from bot.model.events import ROUTINE_REASONS, Event
 from bot.model.nodes import Node
 from bot.model.pods import Pod, PodDocument
@@ -62,7 +62,7 @@ def dec_hook(type_: type, value: object) -> Labels | Resources:
     return _shared_map(type_, tuple(value.items()))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MOST_SHAPES)
 def _shared_map(type_: type, items: tuple[tuple[object, object], ...]) -> Labels | Resources:
     if type_ is Resources:
         return Resources((intern(str(key)), parse_quantity(str(value))) for key, value in items)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from bot.model.base import (
     LONG_AGO,
+    MOST_SHAPES,
     Condition,
     Key,
     Labels,
@@ -141,7 +142,7 @@ class PodDocument(Part, frozen=True):
         )
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2 * MOST_SHAPES)  # specs and owners
 def _first_seen(value: Hashable) -> Hashable:
     return value
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.model.base import Labels, Part
+from bot.model.base import MOST_SHAPES, Labels, Part
 from bot.model.nodes import Taint
 from bot.model.quantities import UNIT, Resources, largest, total
 from bot.model.selectors import LabelSelector, NodeSelector, Requirement
@@ -166,7 +166,7 @@ class PodSpec(Part, frozen=True, cache_hash=True):
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MOST_SHAPES)
 def requests_of(spec: PodSpec) -> Resources:
     """What the scheduler sets aside for a pod, its one pod slot included.
 
@@ -189,7 +189,7 @@ def requests_of(spec: PodSpec) -> Resources:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MOST_SHAPES)
 def host_ports_of(spec: PodSpec) -> tuple[Port, ...]:
     lasting = (*(init for init in spec.init_containers if init.is_sidecar), *spec.containers)
     return tuple(port for container in lasting for port in container.ports if port.host_port)

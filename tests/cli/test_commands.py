@@ -237,3 +237,9 @@ def test_on_a_real_cluster_kubectl_pending_explains_what_check_foresaw(cluster, 
     )
     assert explained.returncode == 1
     assert cause in explained.stdout
+
+
+def test_doctor_spots_a_mistyped_variable():
+    done = run("doctor", PENDING_BOT_HIDE_NODE="true")
+
+    assert "Did you mean PENDING_BOT_HIDE_NODES?" in done.stdout

@@ -96,3 +96,12 @@ def test_one_switch_hides_node_names_and_taints(slack, start):
     seen = f"{digest} {ask(slack, 'shop')} {details(slack, digest)}"
     assert "web" in seen
     assert not any(word in seen for word in ("node-1", "dedicated", "payroll"))
+
+
+def test_a_digests_buttons_work_where_slack_withholds_the_channels_name(slack, start):
+    withheld = "privategroup"  # What Slack sends in place of a private channel's name.
+    slack.add_channel(withheld)
+    start(*stuck("web"), channel=withheld, access=[{"channels": withheld, "namespaces": "shop"}])
+    [digest] = slack.wait_for(lambda: slack.messages(withheld))
+
+    assert "Undo" in slack.click(digest, "Acknowledge").answer().labels

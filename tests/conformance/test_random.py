@@ -4,7 +4,7 @@ from tests.conformance.hearing import hear
 from tests.conformance.random_clusters import random_cluster
 
 
-@pytest.mark.parametrize("seed", [2, 7, 56, 109, 125, 136, 348])
+@pytest.mark.parametrize("seed", [7, 56, 109, 125, 136, 348, 408])
 def test_the_counts_agree_and_the_best_fix_works(cluster, seed):
     findings = hear(cluster, random_cluster(seed, cluster.minor))
 

@@ -18,7 +18,9 @@ from bot.model.pods import Pod
 
 def may_go_unnoticed(case: Case, changes: Sequence[Change]) -> bool:
     pod, edit = current_pod(case), combined_edit(changes)
-    old = [each for each in case.placed if edit or each.owner != pod.owner]
+    # Old pods that wait can get into new room before they are replaced.
+    let_in = case.unscheduled if any(change.needs_admin for change in changes) else []
+    old = [each for each in case.placed + let_in if edit or each.owner != pod.owner]
     new = reborn(pod, edit(pod.spec)) if edit else pod
     adds_nodes = any(change.new_nodes for change in changes)
     return _misses_departure(case, new, old) or (adds_nodes and _misses_new_node(case, new))
@@ -26,7 +28,7 @@ def may_go_unnoticed(case: Case, changes: Sequence[Change]) -> bool:
 
 def _misses_departure(case: Case, new: Pod, old: list[Pod]) -> bool:
     recreates = case.controller and case.controller.spec.strategy.type == "Recreate"
-    overlap = not recreates and case.maker.kind in {"Deployment", "Job", "CronJob"}
+    overlap = not recreates and not case.is_ownerless and case.maker.kind != "DaemonSet"
     return overlap and any(_shuns(case, each, new) and not _shuns(case, new, each) for each in old)
 
 

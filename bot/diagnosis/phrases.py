@@ -12,6 +12,7 @@ from bot.model import Snapshot
 from bot.model.nodes import HOSTNAME
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
+from bot.model.snapshot import per_snapshot
 
 LONGEST_QUOTE = 1500
 
@@ -65,6 +66,11 @@ def requirements(rules: Sequence[Requirement]) -> Text:
 
 def quote(words: str, snapshot: Snapshot, most: int = LONGEST_QUOTE) -> Text:
     """Someone else's words, with the nodes, taints and pods in them marked."""
+    return _quoted(snapshot, words, most)
+
+
+@per_snapshot
+def _quoted(snapshot: Snapshot, words: str, most: int) -> Text:
     words = " ".join(words.split())
     if len(words) > most:
         words = words[:most].rpartition(" ")[0] + " …"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from bot.parser.lists import PUNCTUATION, counts_first
 from bot.parser.pasted import messages, unwrappings
@@ -42,6 +43,7 @@ _POOL_OBSTACLES = {
 }
 
 
+@lru_cache(maxsize=256)
 def parse_scale_up(message: str) -> ScaleUp | None:
     """Read an autoscaler's message, or the last of several. None when there is none."""
     for wrapped in reversed(messages(message)):

@@ -1,6 +1,7 @@
 """A scheduler's message: a frame, the list of clauses that it opens, and a tail."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from bot.parser.autoscalers import read_scale_up
 from bot.parser.lists import counts_first, counts_last, repeated_errors
@@ -24,6 +25,7 @@ _FRAMES = (
 _CUT = "..."
 
 
+@lru_cache(maxsize=256)  # Every answer and every pass reads the same few messages.
 def parse(message: str) -> Verdict:
     """Read a scheduler's message. Of several pasted events, read the last that is understood."""
     verdicts = [_best_reading(wrapped) for wrapped in messages(message)]

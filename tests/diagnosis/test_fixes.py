@@ -205,3 +205,17 @@ def test_without_nodes_to_read_a_device_is_still_not_given_up():
     issue = the_issue(web(said=said, devices=GPU), unreadable=["Node"])
 
     assert summaries(issue) == ["Add a node that has it free, or wait for one."]
+
+
+def test_no_replica_count_is_suggested_when_autoscalers_cannot_be_read():
+    objects = [N1, web(2, on=["n1"], affinity=apart_from("web"))]
+    issue = the_issue(*objects, unreadable=["HorizontalPodAutoscaler"])
+
+    assert "replica in place" not in " ".join(summaries(issue))
+
+
+def test_a_node_that_is_starting_is_worth_waiting_for():
+    starting_up = node("n2", labels={"pool": "a"}, taints=["node.cilium.io/agent-not-ready"])
+    issue = the_issue(N1, starting_up, web(nodeSelector={"pool": "a"}))
+
+    assert summaries(issue)[0].startswith("This should pass by itself.")

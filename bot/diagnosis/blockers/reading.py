@@ -37,6 +37,11 @@ class Reading(Generic[B]):
         """For a blocker that is on every node: those that would be meant without it."""
         return self.survey.meant
 
+    @property
+    def advice_leads(self) -> bool:
+        """Whether the advice is better than any fix that could be proven."""
+        return False
+
     def predicate(self) -> Text:
         """What follows the nodes' names, as in "is cordoned"."""
         raise NotImplementedError

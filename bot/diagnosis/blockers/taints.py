@@ -76,6 +76,10 @@ class Reserved(Reading[Tainted]):
             return 5
         return 0.5 if self.near_miss else 4 if self.guards_devices else 2
 
+    @property
+    def advice_leads(self) -> bool:
+        return bool(self.admins_word) or self.is_passing
+
     def predicate(self) -> Text:
         mark, are = taint(self.blocker.taint.label), self.group.agree("is", "are")
         if self.is_passing:

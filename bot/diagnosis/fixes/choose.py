@@ -7,7 +7,6 @@ from typing import Any
 
 from bot.diagnosis.blockers import Readings
 from bot.diagnosis.blockers.group import Survey
-from bot.diagnosis.blockers.taints import Reserved
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.admission import made_from
 from bot.diagnosis.fixes.change import Change
@@ -28,10 +27,8 @@ _MOST_REPLICAS = 2000
 
 def fixes_for(survey: Survey, lead: Readings, trusted: bool, more: Sequence[Fix]) -> Iterator[Fix]:
     """`trusted` is false when the scheduler may know something that the model does not."""
-    # The admins' own advice stands where the toleration would have.
-    spoken_for = [each for each in lead if isinstance(each, Reserved) and each.admins_word]
-    first = [fix for each in spoken_for for fix in each.advice()]
-    last = [*more, *(fix for each in lead if each not in spoken_for for fix in each.advice())]
+    first = [fix for each in lead if each.advice_leads for fix in each.advice()]
+    last = [*more, *(fix for each in lead if not each.advice_leads for fix in each.advice())]
     room = MOST_FIXES - len(first) - bool(last)
     return islice(chain(first, islice(_tried(survey, trusted), max(room, 0)), last), MOST_FIXES)
 

@@ -41,7 +41,8 @@ def fewer_replicas(case: Case) -> Iterator[Remedy]:
     controller, kept = case.controller, len(case.placed)
     if not controller or controller.spec.replicas is None or not 0 < kept < controller.desired:
         return
-    autoscaled = any(
+    unread = "HorizontalPodAutoscaler" not in case.snapshot.known and not case.snapshot.taken_at
+    autoscaled = unread or any(
         (each.spec.scale_target_ref.kind, each.spec.scale_target_ref.name) in case.lineage
         for each in case.snapshot.all(HorizontalPodAutoscaler, case.namespace)
     )

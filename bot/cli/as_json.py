@@ -1,5 +1,7 @@
 """The JSON that programs read. Fields may be added, but never removed or changed."""
 
+from itertools import islice
+
 from bot.diagnosis import Fix, Issue
 from bot.diagnosis.preflight import Forecast
 from bot.diagnosis.text import plain
@@ -9,7 +11,7 @@ from bot.parser import Verdict
 Document = dict[str, object]
 
 
-def issue_json(issue: Issue, most_nodes: int | None) -> Document:
+def issue_json(issue: Issue, most_nodes: int | None, most_fixes: int | None) -> Document:
     return {
         "namespace": issue.namespace,
         "workload": issue.workload._asdict(),
@@ -28,7 +30,7 @@ def issue_json(issue: Issue, most_nodes: int | None) -> Document:
             }
             for node in issue.nearest_nodes(most_nodes)
         ],
-        "fixes": [*map(_fix_json, issue.fixes())],
+        "fixes": [*map(_fix_json, islice(issue.fixes(), most_fixes))],
     }
 
 

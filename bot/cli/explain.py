@@ -38,7 +38,9 @@ def explain_stuck(source: Source, targets: Sequence[str], everywhere: bool, outp
         _require_empty(snapshot)
     if output == "json":
         few = everywhere or len(snapshot.nodes) > _MOST_NODES_LISTED
-        documents = [issue_json(issue, _NEAREST_FEW if few else None) for issue in issues]
+        brief = everywhere and len(issues) > _MOST_TOLD_IN_FULL
+        most_nodes, most_fixes = _NEAREST_FEW if few else None, 1 if brief else None
+        documents = [issue_json(issue, most_nodes, most_fixes) for issue in issues]
         click.echo(json.dumps({"issues": documents}, indent=2))
     elif output == "slack":
         from bot.slack.preview import answer_payload

@@ -243,3 +243,17 @@ def test_doctor_spots_a_mistyped_variable():
     done = run("doctor", PENDING_BOT_HIDE_NODE="true")
 
     assert "Did you mean PENDING_BOT_HIDE_NODES?" in done.stdout
+
+
+def test_a_long_answer_for_everywhere_has_only_the_best_fixes(cli, saved):
+    pods = [
+        refused(pod(f"p{n}", cpu=8), "0/1 nodes are available: 1 Insufficient cpu.")
+        for n in range(21)
+    ]
+    dump = saved(node("n1"), *pods)
+
+    def counts(where):
+        issues = json.loads(cli("explain", where, "--from", dump, "-o", "json")[1])["issues"]
+        return {len(each["fixes"]) for each in issues}
+
+    assert (counts("-A"), counts("shop")) == ({1}, {2})

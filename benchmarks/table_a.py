@@ -41,8 +41,8 @@ def cold_explain(control_plane):
     yield Figure("The client's models list pods and nodes: peak memory", theirs.peak, "MB")
     yield Figure("Cold explain -A: CPU", text.cpu, "s", theirs.cpu / 4)
     yield Figure("Cold explain -A: peak memory", text.peak, "MB", theirs.peak / 8)
-    yield Figure("The same with -o json: CPU", json.cpu, "s")
-    yield Figure("The same with -o json: peak memory", json.peak, "MB")
+    yield Figure("The same with -o json: CPU", json.cpu, "s", theirs.cpu / 4)
+    yield Figure("The same with -o json: peak memory", json.peak, "MB", theirs.peak / 8)
 
 
 def commands(control_plane, cluster):

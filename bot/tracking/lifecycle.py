@@ -74,9 +74,16 @@ def _observed(episode: Episode, issue: Issue | None, sight: Sight, patience: Pat
         return replace(episode, clear_since=None)  # Time unseen is not time clear.
     if issue and not _is_routine(issue, sight.now, patience):
         seen = replace(
-            episode, since=min(episode.since, issue.since), stuck=issue.stuck, clear_since=None
+            episode,
+            since=min(episode.since, issue.since),
+            stuck=issue.stuck,
+            clear_since=None,
+            unread=sight.unread,
         )
         return _with_cause(seen, _known_cause(issue), sight.now, patience)
+    if episode.unread is not None and sight.unread - episode.unread:
+        # It may only show in a kind that is now forbidden, as a quota's refusal does.
+        return replace(episode, clear_since=None)
     clear_since = episode.clear_since or sight.now
     over = sight.now - clear_since >= patience.resolve
     ending = fate(sight.snapshot, key.namespace, key.workload) if over else None

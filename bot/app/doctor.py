@@ -6,8 +6,8 @@ from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
-from bot.app.running import check_tokens
-from bot.app.serve import open_state
+from bot.app.running import check_tokens, token_refusal
+from bot.app.serve import LEASE_NAME, open_state
 from bot.cluster.connection import Connection, connect
 from bot.config import Settings, load_settings
 from bot.config.settings import PREFIX
@@ -15,6 +15,7 @@ from bot.diagnosis.spelling import near_misses
 from bot.model import KINDS, Kind, UserError
 from bot.slack.checkup import NEEDED_SCOPES, channel_refusal, granted_scopes
 from bot.slack.delivery import Delivery, SlackError, Trouble
+from bot.tracking.configmaps import shard_name
 from bot.tracking.store import Write
 
 
@@ -113,8 +114,7 @@ def _accepted(variable: str, call: Callable[[], dict[str, object]]) -> dict[str,
     except SlackError as error:
         if error.trouble is Trouble.PASSING:
             raise
-        remedy = "Copy it again from your Slack app."
-        raise UserError(f"Slack refused {variable} ({error.code}). {remedy}") from None
+        raise token_refusal(variable, error) from None
 
 
 def _rights(subject: str, context: str | None, namespaces: tuple[str, ...]) -> Results:
@@ -162,10 +162,10 @@ def _require_state_rights(settings: Settings) -> None:
     namespace = settings.state_namespace or home.default_namespace
     needed = [
         ("create", "", "configmaps", ""),
-        ("update", "", "configmaps", "pending-bot-state-0"),
+        ("update", "", "configmaps", shard_name(0)),
         ("create", *_LEASES, ""),
-        ("get", *_LEASES, "pending-bot"),
-        ("update", *_LEASES, "pending-bot"),
+        ("get", *_LEASES, LEASE_NAME),
+        ("update", *_LEASES, LEASE_NAME),
     ]
     denied = [
         f"{verb} {resource}"

@@ -60,6 +60,10 @@ def stop_on_signals() -> threading.Event:
     return stopping
 
 
+def token_refusal(variable: str, error: SlackError) -> UserError:
+    return UserError(f"Slack refused {variable} ({error.code}). Copy it again from your Slack app.")
+
+
 class Bot:
     def __init__(
         self,
@@ -139,9 +143,7 @@ def _patiently(call: Callable[[], T], variable: str, stopping: threading.Event) 
             return call()
         except SlackError as error:
             if error.trouble is not Trouble.PASSING:
-                raise UserError(
-                    f"Slack refused {variable} ({error.code}). Copy it again from your Slack app."
-                ) from None
+                raise token_refusal(variable, error) from None
             log.warning("Cannot reach Slack: %s. Check the network and SLACK_API_URL.", error)
             if stopping.wait(max(pause, error.retry_after)):
                 raise _StoppedError from None

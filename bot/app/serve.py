@@ -24,6 +24,8 @@ from bot.tracking.sight import Cluster
 from bot.tracking.sqlite import SqliteStore
 from bot.tracking.store import Store
 
+LEASE_NAME = "pending-bot"
+
 
 def serve(settings: Settings) -> None:
     """Until SIGTERM or SIGINT."""
@@ -54,7 +56,7 @@ def open_state(settings: Settings) -> tuple[Store, Lease | None]:
         home = connect()
         namespace = settings.state_namespace or home.default_namespace
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        lease = Lease(home, namespace, "pending-bot", identity)
+        lease = Lease(home, namespace, LEASE_NAME, identity)
         return ConfigMapStore(ConfigMaps(home, namespace)), lease
     path = Path(settings.state or user_state_path("pending-bot") / "state.db").expanduser()
     store = SqliteStore(path)

@@ -62,11 +62,11 @@ def _issues_in(
         missing.setdefault(owners[-1], []).append(shortfall)
     for workload, owners in lineages.items():
         case = Case(snapshot, now, policy, namespace, owners)
-        if issue := issue_of(case, missing.get(workload, [])):
+        if issue := _issue_of(case, missing.get(workload, [])):
             yield issue
 
 
-def issue_of(case: Case, missing: list[Shortfall]) -> Issue | None:
+def _issue_of(case: Case, missing: list[Shortfall]) -> Issue | None:
     stuck = [
         pod for pod in case.pods if (is_irreplaceable(case, pod) if pod.deleted else pod.pending)
     ]

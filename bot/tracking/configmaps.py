@@ -14,6 +14,10 @@ _LABEL = "pending-bot/state"
 _ATTEMPTS = 10
 
 
+def shard_name(shard: int) -> str:
+    return f"pending-bot-state-{shard}"
+
+
 class ConfigMapApi(Protocol):
     def list(self, label_selector: str) -> dict[str, tuple[dict[str, str], str]]: ...
 
@@ -46,7 +50,7 @@ class ConfigMapStore:
     def write(self, writes: Mapping[str, Write]) -> None:
         by_shard: dict[str, dict[str, Write]] = {}
         for key, write in writes.items():
-            name = f"pending-bot-state-{crc32(key.encode()) % SHARDS}"
+            name = shard_name(crc32(key.encode()) % SHARDS)
             by_shard.setdefault(name, {})[key] = write
         for _ in range(_ATTEMPTS):
             by_shard = {name: some for name, some in by_shard.items() if not self._try(name, some)}

@@ -107,7 +107,7 @@ def _weighed(survey: Survey, message: str) -> Finding:
 
 def _without_verdict(survey: Survey) -> Finding:
     case, pod = survey.case, survey.pod
-    if pod.spec.scheduler_name != DEFAULT_SCHEDULER and not case.foreseen:
+    if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
         return waiting.other_scheduler(case, pod)
     overdue = pod.created != LONG_AGO and case.now - pod.created > _SCHEDULERS_PATIENCE
     if case.snapshot.sees_all_nodes_and_pods and not survey.fit.open_nodes:

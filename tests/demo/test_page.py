@@ -47,6 +47,20 @@ def test_typing_a_command_and_using_each_kind_of_control(slack, page):
         expect(page.locator("article:not(.private)")).to_contain_text("@you chose share")
 
 
+def test_an_edit_waits_for_an_open_menu(slack, page):
+    posted = post(slack, CONTROLS)
+    page.goto(slack.url)
+    page.get_by_role("button", name="Snooze").click()
+    edited = [section("Edited"), CONTROLS]
+    client_of(slack).chat_update(channel=slack.channel_id(), ts=posted.ts, text="x", blocks=edited)
+    slack.set_hint("After the edit")
+    expect(page.locator("#hint")).to_have_text("After the edit")
+
+    expect(page.get_by_role("button", name="1 day")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("log")).to_contain_text("Edited")
+
+
 def test_formatting_is_rendered_and_text_stays_text(slack, page):
     hostile = "<img src=x onerror=alert(1)>"
     client_of(slack).chat_postEphemeral(channel="alerts", user="U2", text="not for you")

@@ -10,10 +10,10 @@ const drawn = new WeakMap();
 let state;
 let channel;
 
-/** Redraw only on a change, so that open menus, focus and selected text survive polling. */
+/** Redraw only on a change, so that focus and selected text survive, and never under an open menu. */
 function draw(node, data, children) {
   const version = JSON.stringify(data);
-  if (drawn.get(node) === version) return;
+  if (drawn.get(node) === version || node.querySelector(":popover-open")) return;
   drawn.set(node, version);
   node.replaceChildren(...[children()].flat(Infinity).filter(Boolean));
 }

@@ -9,10 +9,10 @@ from bot.cli.source import Source
 from bot.cli.terminal import Terminal
 from bot.config import load_settings
 from bot.diagnosis import Issue, diagnose, workloads_in
-from bot.diagnosis.owners import CONTROLLERS
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import counted, listed, name, say
 from bot.model import Snapshot, UserError
+from bot.model.workloads import Controller, CronJob
 
 _MOST_NODES_LISTED = 200
 _NEAREST_FEW = 5
@@ -82,8 +82,12 @@ def _require_known(snapshot: Snapshot, namespace: str, workload: str) -> None:
 
 def _require_empty(snapshot: Snapshot) -> None:
     """Files without pods say nothing about pods, unless they are a dump of a cluster with none."""
-    has_workloads = not snapshot.known.isdisjoint(CONTROLLERS)
-    if has_workloads or (snapshot.known and "Namespace" not in snapshot.known):
+    # A CronJob has pods only through its Jobs.
+    wants_pods = any(
+        isinstance(each, Controller) and not isinstance(each, CronJob) and each.desired
+        for each in snapshot.everything()
+    )
+    if wants_pods or (snapshot.known and "Namespace" not in snapshot.known):
         raise UserError("The files hold no pods: add the output of `kubectl get pods -A -o json`.")
 
 

@@ -8,7 +8,7 @@ import yaml
 
 from bot.cli.commands import pending_bot
 from bot.cli.commands import run as run_in_process
-from tests.support.builders import deployment, manifest, node, pod, refused
+from tests.support.builders import deployment, manifest, node, pod, refused, workload
 from tests.support.commands import SCRIPTS, run
 
 DEMO = str(files("bot.demo") / "cluster.json")
@@ -114,6 +114,13 @@ def test_files_without_pods_are_not_all_clear(cli, saved, dump):
 
     assert code == 2
     assert "hold no pods" in err
+
+
+@pytest.mark.parametrize("idle", [deployment(replicas=0), workload("CronJob")])
+def test_a_dump_whose_workloads_want_no_pods_is_all_clear(cli, saved, idle):
+    code, out, _ = cli("explain", "--from", saved(manifest("Namespace", "shop"), idle))
+
+    assert (code, "Nothing is stuck" in out) == (0, True)
 
 
 def test_text_from_a_cluster_cannot_drive_the_terminal(cli, saved):

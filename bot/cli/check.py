@@ -24,6 +24,8 @@ def check_manifests(
         raise UserError("Standard input can be read only once: give -f or --from a file.")
     policy = load_settings().policy
     documents = read_documents([*_expanded(files)])
+    for document in documents:
+        _require_known_kind(document)
     namespace = (namespace or source.default_namespace or "default").lower()
     manifests = [_slim(document, namespace) for document in documents if _is_read(document)]
     # A custom resource may make pods of its own, so the reader is told that it was passed over.
@@ -72,17 +74,18 @@ def _is_read(document: dict[str, object]) -> bool:
     return kind is not None and _group(document) in {kind.group, ""}
 
 
-def _is_custom(document: dict[str, object]) -> bool:
-    group = _group(document)
-    built_in = group in {"", "policy", "autoscaling"} or group.endswith(".k8s.io")
-    if (
-        not _is_read(document)
-        and group in {"apps", "batch", "extensions"}
-        and document["kind"] != "Ingress"
-    ):
+def _require_known_kind(document: dict[str, object]) -> None:
+    """A misspelt workload must not pass as something that makes no pods."""
+    of_workloads = _group(document) in {"apps", "batch", "extensions"}
+    if of_workloads and not _is_read(document) and document["kind"] != "Ingress":
         raise UserError(
             f"{document['apiVersion']} has no kind {document['kind']}: correct kind or apiVersion."
         )
+
+
+def _is_custom(document: dict[str, object]) -> bool:
+    group = _group(document)
+    built_in = group in {"", "policy", "autoscaling"} or group.endswith(".k8s.io")
     return not built_in and not _is_read(document)
 
 

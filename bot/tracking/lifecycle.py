@@ -117,6 +117,8 @@ def _lapse(ack: Ack, issue: Issue | None, now: datetime) -> Reason | None:
         return Reason.SNOOZE_ENDED if ack.snooze else Reason.ACK_EXPIRED
     if ack.snooze or not issue or issue.cause is Cause.IN_PROGRESS:
         return None
+    if now < ack.at:  # It came during this pass, and so was given on a later view of the issue.
+        return None
     # Doubling alone is too little: one pod becomes two in any rollout.
     grew = issue.stuck >= max(2 * ack.stuck, ack.stuck + 3)
     meant_to_end = issue.workload.kind in {"Job", "CronJob"}

@@ -296,3 +296,15 @@ def test_pods_replaced_before_any_runs_are_one_wait():
     assert waited(*(issue(minutes=-minute, running=0) for minute in range(7))) == 6
     assert waited(*(issue(minutes=-minute, running=3) for minute in range(7))) == 0
     assert waited(issue(running=0), None, issue(minutes=-2, running=0)) == 0
+
+
+def test_a_pass_that_began_before_a_click_does_not_end_it():
+    timeline = Timeline(issue(stuck=2))
+    timeline.after()
+    timeline.clock.advance(seconds=2)
+    timeline.acknowledge()
+    timeline.see(issue(stuck=10))
+
+    assert timeline.after(seconds=-1) == {}
+    assert key("web") in timeline.state.acks
+    assert timeline.after(seconds=5) == {"web": Reason.WORSE}

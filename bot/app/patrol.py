@@ -10,11 +10,13 @@ from typing import Protocol
 
 from bot.slack.desk import Desk
 from bot.slack.publisher import Publisher
+from bot.slack.right_of_way import RightOfWay
 from bot.tracking.routing import Schedule
-from bot.tracking.sight import Cluster
+from bot.tracking.sight import Cluster, Issues, Sight
 
 _REST_PER_WORK = 9  # So passes between digests take a tenth of a core at most.
 _TAKEOVER_SECONDS = 60
+_GIVE_WAY_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +36,19 @@ class _Beat:
 
 class Patrol:
     def __init__(
-        self, desk: Desk, publisher: Publisher, lease: Leadership | None, refresh: timedelta
+        self,
+        desk: Desk,
+        publisher: Publisher,
+        way: RightOfWay,
+        lease: Leadership | None,
+        refresh: timedelta,
     ) -> None:
         self.leading = False
         self.last_round = time.monotonic()
         self.stuck_pods: dict[str, Counter[tuple[str, str]]] = {}  # by cluster, namespace, cause
         self._desk = desk
         self._publisher = publisher
+        self._way = way
         self._lease = lease
         self._refresh = refresh.total_seconds()
         self._beats = [_Beat(cluster) for cluster in desk.clusters]
@@ -87,7 +95,7 @@ class Patrol:
     def _pass(self, cluster: Cluster, due: dict[Schedule, float]) -> dict[Schedule, float]:
         """Returns what is still due."""
         sight = cluster.look(self._desk.clock())
-        issues, now = sight.issues(), time.monotonic()
+        issues, now = self._issues(sight), time.monotonic()
         counts = Counter[tuple[str, str]]()
         for issue in issues.values():
             counts[issue.namespace, issue.cause] += issue.stuck
@@ -96,3 +104,8 @@ class Patrol:
             return dict.fromkeys(self._publisher.publish(sight, issues, due), now)
         # The leader may have died just before it posted these.
         return {schedule: at for schedule, at in due.items() if now - at < _TAKEOVER_SECONDS}
+
+    def _issues(self, sight: Sight) -> Issues:
+        namespaces = self._way.giving_way(sight.snapshot.namespaces, _GIVE_WAY_SECONDS)
+        found = [each for namespace in namespaces for each in sight.issues([namespace]).items()]
+        return dict(sorted(found, key=lambda each: (each[1].severity, each[0])))

@@ -21,6 +21,7 @@ from bot.slack.desk import Desk
 from bot.slack.httpmode import HttpMode
 from bot.slack.listeners import Listeners
 from bot.slack.publisher import Publisher
+from bot.slack.right_of_way import RightOfWay
 from bot.slack.socketmode import SocketMode
 from bot.tracking.ledger import Ledger
 from bot.tracking.sight import Cluster
@@ -77,7 +78,9 @@ class Bot:
         self._lease = lease
         self._delivery = Delivery(check_tokens(settings), settings.slack_api_url)
         self._desk = desk = Desk(clusters, Ledger(store), settings.router, settings.patience, clock)
-        self._patrol = Patrol(desk, Publisher(desk, self._delivery), lease, settings.refresh)
+        self._way = RightOfWay()
+        publisher = Publisher(desk, self._delivery)
+        self._patrol = Patrol(desk, publisher, self._way, lease, settings.refresh)
         self._socket: SocketMode | None = None
         status = Status(desk, self._patrol, self._hears_slack, not settings.slack_app_token)
         self.web = Web(status, settings.host, settings.port)
@@ -103,7 +106,7 @@ class Bot:
     def _listen(self, stack: ExitStack, stopping: threading.Event) -> None:
         settings, delivery = self._settings, self._delivery
         identity = _patiently(lambda: delivery.call("auth.test"), "SLACK_BOT_TOKEN", stopping)
-        listeners = Listeners(self._desk, delivery, identity["team_id"])
+        listeners = Listeners(self._desk, delivery, self._way, identity["team_id"])
         stack.callback(listeners.finish)
         if token := settings.slack_app_token:
             silence = settings.socket_silence.total_seconds()

@@ -1,5 +1,6 @@
 """`pending-bot serve`: the bot on live clusters."""
 
+import gc
 import secrets
 import socket
 import sys
@@ -34,6 +35,7 @@ def serve(settings: Settings) -> None:
     log_as_json(settings.log_level, [token.get_secret_value() for token in tokens if token])
     # A command changes threads a dozen times, and would wait 5 ms behind a pass at each.
     sys.setswitchinterval(0.0005)
+    gc.freeze()  # Or each full collection stops an answer to go through every imported module.
     run(settings, stop_on_signals())
 
 

@@ -18,6 +18,7 @@ from bot.slack.controls import Ref
 from bot.slack.delivery import Delivery, SlackError
 from bot.slack.desk import Desk
 from bot.slack.metrics import ANSWER_SECONDS
+from bot.slack.right_of_way import RightOfWay
 from bot.slack.views.answer import HELP, answer_view
 from bot.slack.views.blocks import simple
 from bot.slack.views.markup import plain
@@ -33,9 +34,10 @@ log = logging.getLogger(__name__)
 
 
 class Listeners:
-    def __init__(self, desk: Desk, delivery: Delivery, team_id: str) -> None:
+    def __init__(self, desk: Desk, delivery: Delivery, way: RightOfWay, team_id: str) -> None:
         self._desk = desk
         self._delivery = delivery
+        self._way = way
         self._team_id = team_id
         self._clicks = Clicks(desk, delivery)
         # Apart, so that clicks waiting for a slow store never hold up a command.
@@ -105,7 +107,8 @@ class Listeners:
         try:
             if team != self._team_id:
                 raise UserError("I only answer members of the workspace that I am installed in.")
-            work()
+            with self._way.held():
+                work()
             return
         except SlackError as error:
             log.warning("An answer was not delivered: %s.", error)

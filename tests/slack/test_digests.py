@@ -1,5 +1,6 @@
 """Digests as a channel sees them."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -93,6 +94,13 @@ def test_the_worst_come_first_and_the_rest_are_counted(slack, start, clock):
     over = resolve(slack, clock, "more workloads, deleted")
     assert over.readable.count("StatefulSet") == digest.readable.count("StatefulSet")
     assert len(slack.messages()) == 1 and not slack.refusals
+
+
+def test_the_worst_come_first_whatever_their_namespace(slack, start):
+    ranked = [stuck(f"app-{n}", 1, f"team-{n * 3 % 5}", cpu=99, priority=9 - n) for n in range(5)]
+    start(*(each for pods in ranked for each in pods), channel="alerts")
+    words = posted(slack, "5 pods stuck").readable
+    assert re.findall(r"🔴 \S+/app-(\d)", words) == list("01234")
 
 
 def test_gated_pods_are_a_quiet_count(slack, start):

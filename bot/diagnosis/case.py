@@ -1,7 +1,7 @@
 """One workload under examination, and what may be found about it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from bot.diagnosis.text import Text, duration
 from bot.fit import Scene
 from bot.model import Snapshot
 from bot.model.events import Event
+from bot.model.memo import Memo
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
@@ -26,6 +27,7 @@ class Case:
     namespace: str
     lineage: tuple[Workload, ...]  # nearest owner first
     foreseen: bool = False  # its pods are imagined from a manifest, so no scheduler has seen them
+    memo: Memo = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def workload(self) -> Workload:

@@ -5,8 +5,8 @@ import re
 from bot.diagnosis.issue import Fate, Workload
 from bot.model import KINDS, Snapshot
 from bot.model.base import LONG_AGO
+from bot.model.memo import remembered
 from bot.model.pods import Pod
-from bot.model.snapshot import per_snapshot
 from bot.model.workloads import Controller, CronJob, Job
 
 CONTROLLERS: dict[str, type[Controller]] = {
@@ -33,7 +33,7 @@ def lineage(snapshot: Snapshot, pod: Pod) -> tuple[Workload, ...]:
     return owners
 
 
-@per_snapshot
+@remembered
 def owners_from(snapshot: Snapshot, namespace: str, first: Workload) -> tuple[Workload, ...]:
     chain = [first]
     while (controller := controller_of(snapshot, namespace, chain[-1])) and (
@@ -45,7 +45,7 @@ def owners_from(snapshot: Snapshot, namespace: str, first: Workload) -> tuple[Wo
     return tuple(chain)
 
 
-@per_snapshot
+@remembered
 def pods_by_workload(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Pod]]:
     by_owner: dict[object, list[Pod]] = {}
     for pod in snapshot.pods_in(namespace):

@@ -9,10 +9,10 @@ from bot.diagnosis.issue import Fix, Owner
 from bot.diagnosis.text import Role, Span, Text, joined, listed, name, node, say, taint
 from bot.fit.node_affinity import NAME_FIELD
 from bot.model import Snapshot
+from bot.model.memo import remembered
 from bot.model.nodes import HOSTNAME
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
-from bot.model.snapshot import per_snapshot
 
 LONGEST_QUOTE = 1500
 
@@ -69,7 +69,7 @@ def quote(words: str, snapshot: Snapshot, most: int = LONGEST_QUOTE) -> Text:
     return _quoted(snapshot, words, most)
 
 
-@per_snapshot
+@remembered
 def _quoted(snapshot: Snapshot, words: str, most: int) -> Text:
     words = " ".join(words.split())
     if len(words) > most:

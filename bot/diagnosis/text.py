@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum
+from functools import lru_cache
 
 from bot.model.quantities import is_bytes, rounded_quantity
 
@@ -41,11 +42,15 @@ def text_of(piece: Piece) -> Text:
 
 def say(template: str, *pieces: Piece) -> Text:
     """Puts a piece in place of each {}. The template is always our own words."""
-    first, *rest = template.split("{}")
-    spans = list(text_of(first))
+    spans, *rest = _around_gaps(template)
     for piece, words in zip(pieces, rest, strict=True):
-        spans += text_of(piece) + text_of(words)
-    return tuple(spans)
+        spans += text_of(piece) + words
+    return spans
+
+
+@lru_cache(maxsize=1024)
+def _around_gaps(template: str) -> tuple[Text, ...]:
+    return tuple(map(text_of, template.split("{}")))
 
 
 def plain(text: Text) -> str:

@@ -1,5 +1,6 @@
 """Runs every hard filter, and keeps every blocker where the scheduler stops at the first."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.fit import (
@@ -17,7 +18,7 @@ from bot.fit import (
     volume_restrictions,
     volume_zone,
 )
-from bot.fit.blocker import Blocker, Unchecked
+from bot.fit.blocker import Blocker, Findings, Unchecked
 from bot.fit.scene import Scene
 from bot.model.nodetable import Mask, union
 from bot.model.pods import Pod
@@ -38,6 +39,13 @@ FILTERS = (
     inter_pod_affinity.check,
     dynamic_resources.check,
 )
+_OF_VOLUMES = {
+    volume_restrictions.check,
+    node_volume_limits.check,
+    volume_binding.check,
+    volume_zone.check,
+}
+_FOR_NO_VOLUMES = tuple(check for check in FILTERS if check not in _OF_VOLUMES)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Fit:
 
 
 def fit(pod: Pod, scene: Scene) -> Fit:
-    findings = [finding for check in FILTERS for finding in check(pod, scene)]
+    findings = [finding for check in _filters_for(pod) for finding in check(pod, scene)]
     blockers = tuple(each for each in findings if isinstance(each, Blocker) and each.nodes)
     unchecked = tuple(dict.fromkeys(each.what for each in findings if isinstance(each, Unchecked)))
     return Fit(blockers, unchecked, scene.nodes.all & ~union(each.nodes for each in blockers))
@@ -60,7 +68,7 @@ def fit(pod: Pod, scene: Scene) -> Fit:
 def sure_nodes(pod: Pod, scene: Scene, despite: tuple[type[Blocker], ...] = ()) -> Mask:
     """Where the pod is known to fit. It keeps no reasons, so it can stop once no node is left."""
     left = scene.nodes.all
-    for check in FILTERS:
+    for check in _filters_for(pod):
         for finding in check(pod, scene):
             if isinstance(finding, Unchecked):
                 return 0
@@ -69,3 +77,7 @@ def sure_nodes(pod: Pod, scene: Scene, despite: tuple[type[Blocker], ...] = ()) 
         if not left:
             break
     return left
+
+
+def _filters_for(pod: Pod) -> tuple[Callable[[Pod, Scene], Findings], ...]:
+    return FILTERS if pod.spec.volumes else _FOR_NO_VOLUMES

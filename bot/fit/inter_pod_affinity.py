@@ -8,12 +8,12 @@ from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked, pod_evidence
 from bot.fit.scene import Scene
 from bot.model import Snapshot
 from bot.model.base import Labels
+from bot.model.memo import remembered
 from bot.model.nodes import Node
 from bot.model.nodetable import Mask, union
 from bot.model.pods import Pod
 from bot.model.podspec import PodAffinityTerm
 from bot.model.selectors import LabelSelector
-from bot.model.snapshot import per_snapshot
 from bot.model.workloads import Namespace
 from bot.parser import ReasonClass
 
@@ -96,7 +96,7 @@ def namespaces_of(snapshot: Snapshot, term: PodAffinityTerm, own: str) -> frozen
     return _selected_namespaces(snapshot, term.namespace_selector).union(term.namespaces)
 
 
-@per_snapshot
+@remembered
 def _selected_namespaces(snapshot: Snapshot, selector: LabelSelector) -> frozenset[str]:
     labels = {namespace.name: namespace.labels for namespace in snapshot.all(Namespace)}
     return frozenset(
@@ -140,7 +140,7 @@ def _objectors(pod: Pod, scene: Scene) -> dict[str, list[Pod]]:
     return found
 
 
-@per_snapshot
+@remembered
 def _rules_against(
     snapshot: Snapshot, namespace: str, labels: Labels
 ) -> list[tuple[PodAffinityTerm, Pod]]:
@@ -153,7 +153,7 @@ def _rules_against(
     ]
 
 
-@per_snapshot
+@remembered
 def _rules_reaching(snapshot: Snapshot, namespace: str) -> list[tuple[str, PodAffinityTerm]]:
     return [
         (own, term)

@@ -50,8 +50,10 @@ def alternatives(spec: PodSpec) -> list[tuple[Requirement, ...]]:
 
 
 def selected(spec: PodSpec, nodes: NodeTable) -> Mask:
-    by_selector = nodes.meeting_all(equalities(spec.node_selector))
-    return by_selector & nodes.matching(spec.affinity.node_affinity.required)
+    found = nodes.matching(spec.affinity.node_affinity.required)
+    for key, value in spec.node_selector.items():
+        found &= nodes.domains(key).get(value, 0)
+    return found
 
 
 def check(pod: Pod, scene: Scene) -> Findings:

@@ -7,10 +7,10 @@ from functools import partial
 from bot.fit.blocker import Blocker, Evidence, Findings, pod_evidence
 from bot.fit.scene import Scene
 from bot.model import Snapshot
+from bot.model.memo import remembered
 from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.podspec import Port, host_ports_of
-from bot.model.snapshot import per_snapshot
 from bot.parser import ReasonClass
 
 _EVERY_ADDRESS = {"", "0.0.0.0"}
@@ -35,7 +35,7 @@ def check(pod: Pod, scene: Scene) -> Findings:
         yield PortTaken(scene.nodes.named(by_node), port, by_node)
 
 
-@per_snapshot
+@remembered
 def _holders(snapshot: Snapshot, port: Port) -> list[Pod]:
     pods = snapshot.pods_by_host_port.get(port.host_port, {})
     return [pod for pod in pods.values() if _holds(port, pod)]

@@ -8,9 +8,9 @@ from bot.fit.claims import claims_of, volume_of
 from bot.fit.scene import Scene
 from bot.model import Snapshot
 from bot.model.base import Key
+from bot.model.memo import remembered
 from bot.model.nodes import Node
 from bot.model.pods import Pod
-from bot.model.snapshot import per_snapshot
 from bot.model.storage import CsiNode, StorageClass
 from bot.parser import ReasonClass
 
@@ -65,12 +65,12 @@ def _attached_now(scene: Scene, node_name: str) -> dict[str, set[Key]]:
     return _volumes(pods, scene.snapshot)
 
 
-@per_snapshot
+@remembered
 def _attached(snapshot: Snapshot, node_name: str) -> dict[str, set[Key]]:
     return _volumes(snapshot.pods_on(node_name), snapshot)
 
 
-@per_snapshot
+@remembered
 def _limits(snapshot: Snapshot, driver: str) -> dict[str, int]:
     return {
         node.name: each.allocatable.count

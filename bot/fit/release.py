@@ -1,12 +1,12 @@
 """Which release the scheduler is of, where a filter's rule has changed."""
 
 from bot.model import Snapshot
+from bot.model.memo import remembered
 from bot.model.podspec import DEFAULT_SCHEDULER
-from bot.model.snapshot import per_snapshot
 from bot.parser import parse
 
 
-@per_snapshot
+@remembered
 def predates_1_24(snapshot: Snapshot) -> bool:
     """A snapshot holds no version, but from 1.24 on a verdict ends with a word on preemption."""
     verdicts = (

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from bot.model import Snapshot
 from bot.model.base import Key
+from bot.model.memo import remembered
 from bot.model.nodes import Node
 from bot.model.nodetable import Mask, NodeTable, Ranking, union
 from bot.model.pods import Pod
 from bot.model.selectors import LabelSelector
-from bot.model.snapshot import per_snapshot
 
 if TYPE_CHECKING:
     from bot.fit.node_label import LabelRule
@@ -110,12 +110,16 @@ def _free(snapshot: Snapshot, node: Node, resource: str) -> int:
     return node.allocatable.get(resource, 0) - (requested.get(resource, 0) if requested else 0)
 
 
-@per_snapshot
+@remembered
 def _by_room(snapshot: Snapshot, resource: str) -> Ranking:
-    return Ranking(_free(snapshot, node, resource) for node in snapshot.nodes.nodes)
+    free, index = snapshot.nodes.sizes(resource).copy(), snapshot.nodes.index
+    for name, requested in snapshot.requested.items():
+        if name in index:
+            free[index[name]] -= requested.get(resource, 0)
+    return Ranking(free)
 
 
-@per_snapshot
+@remembered
 def _matching(snapshot: Snapshot, namespaces: frozenset[str], selector: LabelSelector) -> list[Pod]:
     narrowest = next((each for each in selector.requirements if each.operator == "In"), None)
     candidates: list[Pod] = []
@@ -129,7 +133,7 @@ def _matching(snapshot: Snapshot, namespaces: frozenset[str], selector: LabelSel
     return [pod for pod in candidates if pod.node_name and selector.matches(pod.labels)]
 
 
-@per_snapshot
+@remembered
 def _by_label(snapshot: Snapshot, namespace: str, key: str) -> dict[str, list[Pod]]:
     found: dict[str, list[Pod]] = {}
     for pod in snapshot.pods_in(namespace):
@@ -138,7 +142,7 @@ def _by_label(snapshot: Snapshot, namespace: str, key: str) -> dict[str, list[Po
     return found
 
 
-@per_snapshot
+@remembered
 def _nominees(snapshot: Snapshot) -> list[Pod]:
     return [
         pod.bound_to(pod.status.nominated_node_name)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from bot.fit.blocker import Blocker, Evidence, Findings
 from bot.fit.scene import Scene
+from bot.model.memo import remembered
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, Node, Taint
 from bot.model.nodetable import Mask, NodeTable, union
 from bot.model.pods import Pod
+from bot.model.podspec import Toleration
 from bot.parser import ReasonClass
 
 
@@ -41,13 +43,21 @@ def untolerated(pod: Pod, nodes: NodeTable) -> Mask:
 
 
 def check(pod: Pod, scene: Scene) -> Findings:
+    return iter(_blockers(scene.nodes, pod.spec.tolerations))
+
+
+@remembered
+def _blockers(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> list[Tainted]:
     by_label: dict[str, list[Taint]] = {}
-    for taint in scene.nodes.taints:
-        if not pod.spec.tolerates(taint):
+    for taint in nodes.taints:
+        if not any(each.tolerates(taint) for each in tolerations):
             by_label.setdefault(taint.label, []).append(taint)
-    for taints in by_label.values():
-        nodes = union(scene.nodes.taints[taint] for taint in taints)
-        if taints[0].key == CORDON:
-            nodes &= ~scene.nodes.cordoned  # the cordon has been counted
-        lifecycle = taints[0].key.startswith(LIFECYCLE_PREFIX)
-        yield (Unhealthy if lifecycle else Tainted)(nodes, tuple(taints))
+    return [_blocker(nodes, tuple(taints)) for taints in by_label.values()]
+
+
+def _blocker(nodes: NodeTable, taints: tuple[Taint, ...]) -> Tainted:
+    tainted = union(nodes.taints[taint] for taint in taints)
+    if taints[0].key == CORDON:
+        tainted &= ~nodes.cordoned  # the cordon has been counted
+    lifecycle = taints[0].key.startswith(LIFECYCLE_PREFIX)
+    return (Unhealthy if lifecycle else Tainted)(tainted, taints)

@@ -8,11 +8,11 @@ from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked
 from bot.fit.claims import claims_of, volume_of
 from bot.fit.scene import Scene
 from bot.model import Snapshot
+from bot.model.memo import remembered
 from bot.model.nodes import Node
 from bot.model.nodetable import Mask, NodeTable, union
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
-from bot.model.snapshot import per_snapshot
 from bot.model.storage import Claim, CsiNode, PersistentVolume, StorageClass
 from bot.parser import ReasonClass
 
@@ -166,7 +166,7 @@ def _offers(claim: Claim, scene: Scene) -> dict[str, Mask]:
     return {name: reach for name, reach in offers.items() if name not in taken}
 
 
-@per_snapshot
+@remembered
 def _suitable(snapshot: Snapshot, claim: Claim, nodes: NodeTable) -> dict[str, Mask]:
     suitable = [volume for volume in snapshot.all(PersistentVolume) if _suits(volume, claim)]
     reserved = [volume for volume in suitable if volume.spec.claim_ref]
@@ -195,6 +195,6 @@ def _suits(volume: PersistentVolume, claim: Claim) -> bool:
     )
 
 
-@per_snapshot
+@remembered
 def _drivers(snapshot: Snapshot) -> set[str]:
     return {driver.name for node in snapshot.all(CsiNode) for driver in node.spec.drivers or ()}

@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from itertools import accumulate
 from operator import or_
 
+from bot.model.memo import Memo, remembered
 from bot.model.nodes import Node, Taint
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
@@ -51,10 +52,7 @@ class NodeTable:
         self._base = base
         own = {node.name: index for index, node in self._beyond_base()}
         self.index: dict[str, int] = base.index | own if base else own
-        self._domains: dict[str, dict[str, Mask]] = {}
-        self._domains_among: dict[tuple[str, Mask], tuple[str, ...]] = {}
-        self._labelled: dict[str, Mask] = {}
-        self._sizes: dict[str, Ranking] = {}
+        self.memo: Memo = {}
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -93,12 +91,14 @@ class NodeTable:
     def first(self, mask: Mask) -> Node:
         return self.nodes[(mask & -mask).bit_length() - 1]
 
+    @remembered
     def by_size(self, resource: str) -> Ranking:
-        if resource not in self._sizes:
-            self._sizes[resource] = Ranking(
-                node.allocatable.get(resource, 0) for node in self.nodes
-            )
-        return self._sizes[resource]
+        return Ranking(self.sizes(resource))
+
+    @remembered
+    def sizes(self, resource: str) -> list[int]:
+        """How much each node can give to pods in all."""
+        return [node.allocatable.get(resource, 0) for node in self.nodes]
 
     def largest(self, among: Mask, resource: str) -> Node:
         return self.first(self.by_size(resource).top(among))
@@ -106,29 +106,26 @@ class NodeTable:
     def offering(self, resource: str) -> Mask:
         return self.all & ~self.by_size(resource).below(1)
 
+    @remembered
     def domains(self, label: str) -> Mapping[str, Mask]:
         """The nodes with each value of a label."""
-        if label not in self._domains:
-            found = dict(self._base.domains(label)) if self._base else {}
-            for index, node in self._beyond_base():
-                if (value := node.labels.get(label)) is not None:
-                    found[value] = found.get(value, 0) | 1 << index
-            self._domains[label] = found
-        return self._domains[label]
+        found = dict(self._base.domains(label)) if self._base else {}
+        for index, node in self._beyond_base():
+            if (value := node.labels.get(label)) is not None:
+                found[value] = found.get(value, 0) | 1 << index
+        return found
 
+    @remembered
     def domains_among(self, label: str, among: Mask) -> tuple[str, ...]:
         """The values that a label has on some nodes."""
-        if (label, among) not in self._domains_among:
-            found = tuple(value for value, mask in self.domains(label).items() if mask & among)
-            self._domains_among[label, among] = found
-        return self._domains_among[label, among]
+        return tuple(value for value, mask in self.domains(label).items() if mask & among)
 
+    @remembered
     def labelled(self, label: str) -> Mask:
-        if label not in self._labelled:
-            lent = self._base.labelled(label) if self._base else 0
+        if self._base:
             own = (1 << index for index, node in self._beyond_base() if label in node.labels)
-            self._labelled[label] = lent | union(own)
-        return self._labelled[label]
+            return self._base.labelled(label) | union(own)
+        return union(self.domains(label).values())
 
     def meeting(self, requirement: Requirement) -> Mask:
         domains = self.domains(requirement.key)
@@ -178,7 +175,7 @@ class NodeTable:
 
     @cached_property
     def label_keys(self) -> frozenset[str]:
-        return frozenset(key for node in self.nodes for key in node.labels)
+        return frozenset().union(*(node.labels for node in self.nodes))
 
     def _beyond_base(self) -> Iterator[tuple[int, Node]]:
         start = len(self._base) if self._base else 0

@@ -1,22 +1,20 @@
 """A cluster at one moment."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import wraps
-from typing import Any, TypeVar, TypeVarTuple, cast
+from typing import Any, TypeVar, cast
 
 from bot.model.base import Key, Object
 from bot.model.events import Event
+from bot.model.memo import Memo, remembered
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import PodAffinityTerm
 from bot.model.quantities import Resources
 from bot.model.workloads import Namespace
 
-T = TypeVar("T")
 O = TypeVar("O", bound=Object)  # noqa: E741
-Args = TypeVarTuple("Args")
 
 Pods = Mapping[Key, Pod]
 _NOTHING: Mapping[Any, Any] = {}
@@ -36,7 +34,7 @@ class Snapshot:
     known: frozenset[str]  # the kinds that could be read; of any other, absence proves nothing
     scope: frozenset[str] | None = None  # the namespaces that were read, unless all were
     taken_at: datetime | None = None  # for a recording, the moment that it ends
-    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    memo: Memo = field(default_factory=dict, init=False, repr=False)
 
     def get(self, type_: type[O], name: str, namespace: str = "") -> O | None:
         return cast(O | None, self.objects.get((type_, namespace), _NOTHING).get(name))
@@ -74,20 +72,7 @@ class Snapshot:
         return "Node" in self.known and self.scope is None
 
 
-def per_snapshot(compute: Callable[[Snapshot, *Args], T]) -> Callable[[Snapshot, *Args], T]:
-    """Remembers a function's results for as long as the snapshot lives."""
-
-    @wraps(compute)
-    def remembering(snapshot: Snapshot, *args: *Args) -> T:
-        key = (compute, args)
-        if key not in snapshot.memo:
-            snapshot.memo[key] = compute(snapshot, *args)
-        return cast(T, snapshot.memo[key])
-
-    return remembering
-
-
-@per_snapshot
+@remembered
 def _events_by_subject(snapshot: Snapshot, namespace: str) -> dict[tuple[str, str], list[Event]]:
     found: dict[tuple[str, str], list[Event]] = {}
     for event in sorted(snapshot.all(Event, namespace), key=lambda event: event.last_seen):
@@ -95,7 +80,7 @@ def _events_by_subject(snapshot: Snapshot, namespace: str) -> dict[tuple[str, st
     return found
 
 
-@per_snapshot
+@remembered
 def _namespaces(snapshot: Snapshot) -> frozenset[str]:
     listed = {namespace.name for namespace in snapshot.all(Namespace)}
     inhabited = {namespace for _, namespace in snapshot.objects if namespace}

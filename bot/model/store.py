@@ -18,6 +18,8 @@ B = TypeVar("B", bound=Hashable)
 K = TypeVar("K", str, Key)
 V = TypeVar("V")
 
+_MOST_REMEMBERED = 2000
+
 
 class _Buckets(Generic[B, K, V]):
     """A map of maps. An inner map that a snapshot holds is copied before it is changed."""
@@ -126,7 +128,8 @@ class Store:
         return self._latest
 
     def _refresh_nodes(self) -> None:
-        if (Node, "") in self._objects.changed:
+        # Nodes may stay as they are for months, and their table is asked about every passing pod.
+        if (Node, "") in self._objects.changed or len(self._nodes.memo) > _MOST_REMEMBERED:
             nodes = cast(dict[str, Node], self._objects.buckets.get((Node, ""), {}))
             self._nodes = NodeTable(nodes[name] for name in sorted(nodes))
         for name in self._by_node.changed:

@@ -8,7 +8,7 @@ from bot.diagnosis import Audience, FixKind, Owner, Policy
 from bot.diagnosis.text import plain
 from tests.diagnosis.examples import GPU, N1, evicted, sick, starting, web
 from tests.support.builders import apart_from, deployment, manifest, node, owned, pod, workload
-from tests.support.stuck import summaries, the_issue, with_pods
+from tests.support.stuck import issues, summaries, the_issue, with_pods
 
 TAINTED = node("n1", taints=["team=ml"])
 
@@ -219,3 +219,12 @@ def test_a_node_that_is_starting_is_worth_waiting_for():
     issue = the_issue(N1, starting_up, web(nodeSelector={"pool": "a"}))
 
     assert summaries(issue)[0].startswith("This should pass by itself.")
+
+
+@pytest.mark.parametrize(("pool", "lifted"), [("general", "n1 and n2"), ("gpu", "n1")])
+def test_only_pods_that_could_use_a_cordoned_node_compete_for_it(pool, lifted):
+    nodes = [node(name, labels={"pool": "general"}, cordoned=True) for name in ("n1", "n2")]
+    rival = with_pods(deployment("rival", cpu=3, nodeSelector={"pool": pool}))
+    [ours] = (it for it in issues(nodes, rival, web(cpu=3)) if it.workload.name == "web")
+
+    assert summaries(ours)[0] == f"Fits if you uncordon {lifted}."

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from bot.diagnosis import diagnose
+from bot.fit import Scene, fit
 from bot.model import KINDS, Store
 from tests.support import builders as b
 from tests.support.builders import HOSTNAME, NOW, ZONE
@@ -36,6 +37,7 @@ def some_demands(random):
             {"host_port": 80},
             {"claims": ["data"]},
             {"nodeSelector": {"pool": "gpu"}},
+            {"tolerations": [{"key": "dedicated", "value": random.choice(["ml", "db"])}]},
             {"affinity": b.near(app, topology)},
             {"affinity": b.apart_from(app, topology)},
             {"affinity": b.apart_from(app, topology, **everywhere)},
@@ -127,3 +129,13 @@ def test_a_snapshot_is_reused_until_something_really_changes():
     assert store.snapshot() is first
     store.put(b.slim(b.pod("web", on="node-1")))
     assert store.snapshot() is not first
+
+
+def test_unchanging_nodes_do_not_remember_every_pod_that_passed():
+    store, kept = Store([b.slim(b.node("node-0"))]), []
+    for number in range(3000):
+        store.put(passing := b.slim(b.pod("job", tolerations=[{"key": f"run-{number}"}])))
+        snapshot = store.snapshot()
+        fit(passing, Scene(snapshot))
+        kept.append(len(snapshot.nodes.memo))
+    assert max(kept) < 2500

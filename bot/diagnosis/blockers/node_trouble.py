@@ -14,8 +14,8 @@ from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import Unhealthy
 from bot.model import Snapshot
 from bot.model.base import find_condition
+from bot.model.memo import remembered
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE, ZONE, Node
-from bot.model.snapshot import per_snapshot
 
 # For each lifecycle taint, the condition behind it and where to look.
 _TROUBLES = {
@@ -53,7 +53,7 @@ def look_into(snapshot: Snapshot, host: str, key: str) -> Fix:
     )
 
 
-@per_snapshot
+@remembered
 def lost_nodes(snapshot: Snapshot) -> Root:
     nodes = snapshot.nodes
     lost = [each.name for each in nodes.nodes if loss_of(each)]

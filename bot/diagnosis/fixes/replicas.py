@@ -4,12 +4,14 @@ from msgspec.structs import replace
 
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.admission import REVISION_LABELS, made_from
+from bot.model.memo import remembered
 from bot.model.pods import Pod
 from bot.model.podspec import ClaimSource, Volume
 from bot.model.storage import Claim, StorageClass
 from bot.model.workloads import ReplicaSet
 
 
+@remembered
 def current_pod(case: Case) -> Pod:
     """The stuck pod of the latest revision. An older revision can have the younger pod."""
     template = case.template

@@ -1,5 +1,6 @@
 """Remedies that make a pod ask for less."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import partial
 
@@ -43,8 +44,8 @@ def lower_request(case: Case, pod: Pod, scarce: str, ceiling: int) -> Iterator[R
     now = pod_level or max(
         (each.resources.requests.get(scarce, 0) for each in containers), default=0
     )
-    most = min(now - 1, ceiling)
-    caps = [each for each in (_CORES if scarce == "cpu" else _BYTES) if floor <= each <= most][::-1]
+    amounts, most = _CORES if scarce == "cpu" else _BYTES, min(now - 1, ceiling)
+    caps = amounts[bisect_left(amounts, floor) : bisect_right(amounts, most)][::-1]
 
     def step(index: int) -> Change:
         cap = caps[index]

@@ -45,7 +45,7 @@ class Rollout:
             return self._one_by_one(controller) if rolls_by_itself(controller) else []
         return []
 
-    @cached_property
+    @property
     def _current(self) -> Pod:
         return current_pod(self.case)
 

@@ -9,6 +9,7 @@ from bot.diagnosis.fixes.replicas import current_pod, of_another_revision
 from bot.diagnosis.fixes.rollouts import rolling_budget
 from bot.diagnosis.issue import FixKind
 from bot.diagnosis.text import counted, name, node, say
+from bot.model.memo import remembered
 from bot.model.workloads import Deployment, HorizontalPodAutoscaler
 
 
@@ -92,6 +93,7 @@ def unblock_rollout(case: Case) -> Iterator[Remedy]:
     yield Remedy(FixKind.UNBLOCK_ROLLOUT, Rank.UNBLOCK, "", step, deployment.desired - allowed)
 
 
+@remembered
 def is_mid_rollout(case: Case) -> bool:
     current = current_pod(case)
     return any(of_another_revision(pod, current) for pod in case.placed)

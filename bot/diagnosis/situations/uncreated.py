@@ -14,7 +14,7 @@ from bot.diagnosis.situations.waiting import KUEUE_QUEUE
 from bot.diagnosis.text import Text, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import LONG_AGO, find_condition
-from bot.model.snapshot import per_snapshot
+from bot.model.memo import remembered
 from bot.model.workloads import Controller
 
 _QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
@@ -91,7 +91,7 @@ def shortfalls(snapshot: Snapshot, namespace: str) -> Iterator[Shortfall]:
                     yield Shortfall(owner, missing, *found)
 
 
-@per_snapshot
+@remembered
 def _made(snapshot: Snapshot, namespace: str) -> Counter[Workload]:
     owners = (pod.owner for pod in snapshot.pods_in(namespace) if not pod.deleted)
     return Counter(Workload(owner.kind, owner.name) for owner in owners if owner)

@@ -7,9 +7,9 @@ from bot.diagnosis.phrases import advice, command, pod_names
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import joined, listed, name, node, say
 from bot.model import Snapshot
+from bot.model.memo import remembered
 from bot.model.pods import Pod
 from bot.model.podspec import DEFAULT_SCHEDULER
-from bot.model.snapshot import per_snapshot
 
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
@@ -102,7 +102,7 @@ def other_scheduler(case: Case, pod: Pod) -> Finding:
     )
 
 
-@per_snapshot
+@remembered
 def _newest_placed(snapshot: Snapshot) -> dict[str, Pod]:
     """By scheduler, other than the default one."""
     placed = (

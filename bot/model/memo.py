@@ -1,0 +1,31 @@
+"""Results that are kept as long as the immutable thing they came from, so none goes stale."""
+
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import Any, Protocol, TypeVar, TypeVarTuple
+
+Memo = dict[Hashable, Any]
+_UNKNOWN = object()
+
+
+class _HasMemo(Protocol):
+    @property
+    def memo(self) -> Memo: ...
+
+
+H = TypeVar("H", bound=_HasMemo)
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+
+def remembered(compute: Callable[[H, *Args], T]) -> Callable[[H, *Args], T]:
+    """Keeps a function's results in its first argument. They are shared, so never change one."""
+
+    @wraps(compute)
+    def remembering(holder: H, *args: *Args) -> T:
+        result: T = holder.memo.get((compute, args), _UNKNOWN)
+        if result is _UNKNOWN:
+            result = holder.memo[compute, args] = compute(holder, *args)
+        return result
+
+    return remembering

@@ -11,6 +11,7 @@ from bot.fit.node_affinity import NAME_FIELD
 from bot.model import Snapshot
 from bot.model.memo import remembered
 from bot.model.nodes import HOSTNAME
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
 
@@ -99,9 +100,14 @@ def _marked(words: str, recognise: Callable[[re.Match[str]], Span | None]) -> Te
 
 
 def _node_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
-    names = {match[0], *match[0].split("/"), match[0].partition(".")[0]}
-    known = (snapshot.nodes.index, snapshot.nodes.domains(HOSTNAME))
-    return node(match[0]) if any(name in each for each in known for name in names) else None
+    word = match[0]
+    names = (word, *word.split("/"), word.partition(".")[0])
+    return None if _node_names(snapshot.nodes).isdisjoint(names) else node(word)
+
+
+@remembered
+def _node_names(nodes: NodeTable) -> frozenset[str]:
+    return frozenset(nodes.index).union(nodes.domains(HOSTNAME))
 
 
 def _quoted_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
@@ -111,7 +117,13 @@ def _quoted_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
         'node "', 0, match.start()
     ):
         return node(word)
-    parts = re.split("[/_]", word)
-    namespace = next((each for each in parts if each in snapshot.namespaces), None)
-    pod = Span(Role.POD, word, namespace) if namespace and len(parts) > 1 else None
-    return _node_word(snapshot, match) or pod
+    return _node_word(snapshot, match) or _pod_word(snapshot, word)
+
+
+def _pod_word(snapshot: Snapshot, word: str) -> Span | None:
+    """As in "shop/web-0", or the kubelet's "web-0_shop"."""
+    parts = word.replace("_", "/").split("/")
+    for part in parts if len(parts) > 1 else ():
+        if part in snapshot.namespaces:
+            return Span(Role.POD, word, part)
+    return None

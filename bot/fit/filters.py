@@ -20,7 +20,7 @@ from bot.fit import (
 )
 from bot.fit.blocker import Blocker, Findings, Unchecked
 from bot.fit.scene import Scene
-from bot.model.nodetable import Mask, union
+from bot.model.masks import Mask, union
 from bot.model.pods import Pod
 
 # In the order of the default profile, 1.34.

@@ -8,9 +8,9 @@ from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked, pod_evidence
 from bot.fit.scene import Scene
 from bot.model import Snapshot
 from bot.model.base import Labels
+from bot.model.masks import Mask, union
 from bot.model.memo import remembered
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, union
 from bot.model.pods import Pod
 from bot.model.podspec import PodAffinityTerm
 from bot.model.selectors import LabelSelector

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from bot.fit.blocker import Blocker, Evidence, Findings
 from bot.fit.scene import Scene
+from bot.model.masks import Mask
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.selectors import NodeSelectorTerm, Requirement, equalities

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from bot.fit.blocker import Blocker, Evidence, Findings
 from bot.fit.scene import Scene
+from bot.model.masks import Mask, union
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, union
 from bot.model.pods import Pod
 from bot.model.quantities import Resources, exact_quantity
 from bot.parser import ReasonClass

@@ -7,11 +7,10 @@ from random import Random
 from bot.fit import volume_binding
 from bot.fit.filters import sure_nodes
 from bot.fit.inter_pod_affinity import NoCompanion
-from bot.fit.node_affinity import selected
 from bot.fit.pod_topology_spread import Skewed
 from bot.fit.scene import Scene
+from bot.model.masks import Mask, nth, union
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, nth, union
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec, host_ports_of
 
@@ -38,11 +37,9 @@ def place(pods: list[Pod], scene: Scene, seed: int = 0) -> list[Pod]:
     return []
 
 
-def may_come_to_fit(pod: Pod, scene: Scene, among: Mask) -> bool:
+def may_come_to_fit(pod: Pod, scene: Scene) -> bool:
     """Whether it fits, or may once others are placed. Most blockers only grow with each pod."""
-    # The selector is the cheapest filter, and rules out most of the pods that wait.
-    among &= selected(pod.spec, scene.nodes)
-    return bool(among and among & sure_nodes(pod, scene, despite=(Skewed, NoCompanion)))
+    return bool(sure_nodes(pod, scene, despite=(Skewed, NoCompanion)))
 
 
 def is_independent(spec: PodSpec) -> bool:

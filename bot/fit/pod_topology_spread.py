@@ -8,8 +8,8 @@ from bot.fit.node_affinity import selected
 from bot.fit.release import predates_1_24
 from bot.fit.scene import Scene
 from bot.fit.taint_toleration import untolerated
+from bot.model.masks import Mask, union
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, union
 from bot.model.pods import Pod
 from bot.model.podspec import SpreadConstraint
 from bot.model.selectors import LabelSelector

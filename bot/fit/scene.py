@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING
 
 from bot.model import Snapshot
 from bot.model.base import Key
+from bot.model.masks import Mask, Ranking, grouped, lowest, union
 from bot.model.memo import remembered
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable, Ranking, union
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
+from bot.model.quantities import Resources
 from bot.model.selectors import LabelSelector
 
 if TYPE_CHECKING:
     from bot.fit.node_label import LabelRule
+
+_NOTHING = Resources()
 
 
 class Scene:
@@ -60,7 +64,9 @@ class Scene:
                 self.add(nominee)
 
     def free(self, node: Node, resource: str) -> int:
-        return _free(self.snapshot, node, resource) - self._extra.get((node.name, resource), 0)
+        name = node.name
+        used = self.snapshot.requested.get(name, _NOTHING).get(resource, 0)
+        return node.allocatable.get(resource, 0) - used - self._extra.get((name, resource), 0)
 
     def lacking(self, resource: str, amount: int) -> Mask:
         known = self._lacking.get((resource, amount))
@@ -74,7 +80,7 @@ class Scene:
     def roomiest(self, among: Mask, resource: str) -> Node:
         changed = among & union(1 << index for index in self._touched)
         best = _by_room(self.snapshot, resource).top(among & ~changed)
-        candidates = self.nodes.members(changed | best & -best)
+        candidates = self.nodes.members(changed | lowest(best))
         return max(candidates, key=lambda node: self.free(node, resource))
 
     def pods(self, of_snapshot: Iterable[Pod], wanted: Callable[[Pod], bool]) -> list[Pod]:
@@ -105,18 +111,19 @@ class Scene:
                 self._extra[key] = self._extra.get(key, 0) + sign * amount
 
 
-def _free(snapshot: Snapshot, node: Node, resource: str) -> int:
-    requested = snapshot.requested.get(node.name)
-    return node.allocatable.get(resource, 0) - (requested.get(resource, 0) if requested else 0)
+@remembered
+def _by_room(snapshot: Snapshot, resource: str) -> Ranking:
+    free = [size.get(resource, 0) - used.get(resource, 0) for size, used in _accounts(snapshot)]
+    return Ranking(grouped(free))
 
 
 @remembered
-def _by_room(snapshot: Snapshot, resource: str) -> Ranking:
-    free, index = snapshot.nodes.sizes(resource).copy(), snapshot.nodes.index
-    for name, requested in snapshot.requested.items():
-        if name in index:
-            free[index[name]] -= requested.get(resource, 0)
-    return Ranking(free)
+def _accounts(snapshot: Snapshot) -> list[tuple[Resources, Resources]]:
+    """What each node can give in all, and what its pods have asked for."""
+    return [
+        (node.allocatable, snapshot.requested.get(node.name, _NOTHING))
+        for node in snapshot.nodes.nodes
+    ]
 
 
 @remembered

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from bot.fit.blocker import Blocker, Evidence, Findings
 from bot.fit.scene import Scene
+from bot.model.masks import Mask, union
 from bot.model.memo import remembered
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, Node, Taint
-from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import Toleration
 from bot.parser import ReasonClass

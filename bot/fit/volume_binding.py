@@ -8,9 +8,10 @@ from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked
 from bot.fit.claims import claims_of, volume_of
 from bot.fit.scene import Scene
 from bot.model import Snapshot
+from bot.model.masks import Mask, union
 from bot.model.memo import remembered
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
 from bot.model.storage import Claim, CsiNode, PersistentVolume, StorageClass

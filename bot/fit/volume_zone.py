@@ -4,7 +4,7 @@ from bot.fit.blocker import Findings
 from bot.fit.claims import claims_of, volume_of
 from bot.fit.scene import Scene
 from bot.fit.volume_binding import VolumeElsewhere
-from bot.model.nodetable import union
+from bot.model.masks import union
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
 

@@ -1,58 +1,29 @@
-"""Sets of nodes as bit masks, so that a rule is checked on 5,000 nodes in a few operations."""
+"""A cluster's nodes, indexed by label, taint and size."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
-from itertools import accumulate
-from operator import or_
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any
 
+from bot.model.masks import Mask, Ranking, by_first_node, grouped, lowest, union
 from bot.model.memo import Memo, remembered
-from bot.model.nodes import Node, Taint
+from bot.model.nodes import Node, NodeSpec, Taint
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
-
-Mask = int
-
-
-def union(masks: Iterable[Mask]) -> Mask:
-    return reduce(or_, masks, 0)
-
-
-def nth(mask: Mask, skipped: int) -> Mask:
-    """One of the mask's nodes, counting from the last."""
-    ends = range(1, mask.bit_length())
-    return 1 << bisect_left(ends, True, key=lambda end: (mask >> end).bit_count() <= skipped)
-
-
-class Ranking:
-    """Nodes by some amount that each has, such as free memory."""
-
-    def __init__(self, amounts: Iterable[int]) -> None:
-        having: dict[int, Mask] = {}
-        for index, amount in enumerate(amounts):
-            having[amount] = having.get(amount, 0) | 1 << index
-        self._amounts = sorted(having)
-        self._below = list(accumulate(map(having.__getitem__, self._amounts), or_, initial=0))
-
-    def below(self, amount: int) -> Mask:
-        return self._below[bisect_left(self._amounts, amount)]
-
-    def top(self, among: Mask) -> Mask:
-        """Those of the nodes that have the most."""
-        covering = bisect_left(self._below, True, key=lambda below: not among & ~below)
-        return among & ~self._below[covering - 1]
 
 
 class NodeTable:
     """The nodes in a fixed order: the nth bit of a mask stands for the nth node."""
 
     def __init__(self, nodes: Iterable[Node], base: "NodeTable | None" = None) -> None:
-        """A base has the same first nodes, by name and labels, and lends its indexes."""
+        """A base's nodes come first, by name. It lends its indexes for those that are unchanged."""
         self.nodes = tuple(nodes)
         self.all: Mask = (1 << len(self.nodes)) - 1
-        self._base = base
-        own = {node.name: index for index, node in self._beyond_base()}
-        self.index: dict[str, int] = base.index | own if base else own
         self.memo: Memo = {}
+        self._base = base
+        pairs = enumerate(zip_longest(base.nodes if base else (), self.nodes))
+        self._own = [index for index, (old, new) in pairs if old is not new]
+        own = {self.nodes[index].name: index for index in self._own}
+        self.index: dict[str, int] = base.index | own if base else own
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -61,14 +32,19 @@ class NodeTable:
         """With these nodes in place of their namesakes, or at the end."""
         if not nodes:
             return self
-        merged, relabelled = list(self.nodes), False
+        merged = list(self.nodes)
         for name, node in {node.name: node for node in nodes}.items():
             if (index := self.index.get(name)) is None:
                 merged.append(node)
             else:
-                relabelled |= node.labels != merged[index].labels
                 merged[index] = node
-        return NodeTable(merged, None if relabelled else self)
+        return NodeTable(merged, self)
+
+    def successor(self, nodes: Mapping[str, Node]) -> "NodeTable":
+        """A table of these nodes, by name."""
+        first = self._base or self  # A chain of bases would keep every past table alive.
+        same_names = nodes.keys() == first.index.keys()
+        return NodeTable((nodes[name] for name in sorted(nodes)), first if same_names else None)
 
     def get(self, name: str) -> Node | None:
         index = self.index.get(name)
@@ -89,16 +65,11 @@ class NodeTable:
             index = digits.find("1", index + 1)
 
     def first(self, mask: Mask) -> Node:
-        return self.nodes[(mask & -mask).bit_length() - 1]
+        return self.nodes[lowest(mask).bit_length() - 1]
 
     @remembered
     def by_size(self, resource: str) -> Ranking:
-        return Ranking(self.sizes(resource))
-
-    @remembered
-    def sizes(self, resource: str) -> list[int]:
-        """How much each node can give to pods in all."""
-        return [node.allocatable.get(resource, 0) for node in self.nodes]
+        return Ranking(self._by(_size, resource))
 
     def largest(self, among: Mask, resource: str) -> Node:
         return self.first(self.by_size(resource).top(among))
@@ -109,23 +80,15 @@ class NodeTable:
     @remembered
     def domains(self, label: str) -> Mapping[str, Mask]:
         """The nodes with each value of a label."""
-        found = dict(self._base.domains(label)) if self._base else {}
-        for index, node in self._beyond_base():
-            if (value := node.labels.get(label)) is not None:
-                found[value] = found.get(value, 0) | 1 << index
-        return found
+        return {value: mask for value, mask in self._by(_label, label).items() if value is not None}
 
     @remembered
     def domains_among(self, label: str, among: Mask) -> tuple[str, ...]:
         """The values that a label has on some nodes."""
         return tuple(value for value, mask in self.domains(label).items() if mask & among)
 
-    @remembered
     def labelled(self, label: str) -> Mask:
-        if self._base:
-            own = (1 << index for index, node in self._beyond_base() if label in node.labels)
-            return self._base.labelled(label) | union(own)
-        return union(self.domains(label).values())
+        return self.all & ~self._by(_label, label).get(None, 0)
 
     def meeting(self, requirement: Requirement) -> Mask:
         domains = self.domains(requirement.key)
@@ -162,21 +125,42 @@ class NodeTable:
     def taints(self) -> Mapping[Taint, Mask]:
         """The nodes with each taint that keeps pods off."""
         found: dict[Taint, Mask] = {}
-        for index, node in enumerate(self.nodes):
-            for taint in node.spec.taints:
+        for spec, mask in self._by(_spec).items():
+            for taint in spec.taints:
                 if taint.effect in {"NoSchedule", "NoExecute"}:
                     timeless = Taint(taint.key, taint.value, taint.effect)
-                    found[timeless] = found.get(timeless, 0) | 1 << index
+                    found[timeless] = found.get(timeless, 0) | mask
         return found
 
     @cached_property
     def cordoned(self) -> Mask:
-        return self.named(node.name for node in self.nodes if node.spec.unschedulable)
+        return union(mask for spec, mask in self._by(_spec).items() if spec.unschedulable)
 
     @cached_property
     def label_keys(self) -> frozenset[str]:
         return frozenset().union(*(node.labels for node in self.nodes))
 
-    def _beyond_base(self) -> Iterator[tuple[int, Node]]:
-        start = len(self._base) if self._base else 0
-        return enumerate(self.nodes[start:], start)
+    @remembered
+    def _by(self, trait: Callable[..., Any], *of: str) -> Mapping[Any, Mask]:
+        """The nodes with each value of a trait, in the order in which the values first come."""
+        if not (base := self._base):
+            return grouped([trait(node, *of) for node in self.nodes])
+        found, moved = dict(base._by(trait, *of)), False
+        for index in self._own:
+            value, bit = trait(self.nodes[index], *of), 1 << index
+            if index < len(base) and (old := trait(base.nodes[index], *of)) != value:
+                found[old], moved = found[old] & ~bit, True
+            found[value] = found.get(value, 0) | bit
+        return by_first_node(found) if moved else found
+
+
+def _label(node: Node, key: str) -> str | None:
+    return node.labels.get(key)
+
+
+def _size(node: Node, resource: str) -> int:
+    return node.allocatable.get(resource, 0)
+
+
+def _spec(node: Node) -> NodeSpec:
+    return node.spec

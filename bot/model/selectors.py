@@ -56,6 +56,8 @@ class LabelSelector(Part, frozen=True):
         self, labels: Labels, same: tuple[str, ...], different: tuple[str, ...] = ()
     ) -> "LabelSelector":
         """The selector with a pod's matchLabelKeys and mismatchLabelKeys folded in."""
+        if not (same or different):
+            return self
         extra = tuple(
             Requirement(key, operator, (labels[key],))
             for keys, operator in ((same, "In"), (different, "NotIn"))

@@ -129,9 +129,11 @@ class Store:
 
     def _refresh_nodes(self) -> None:
         # Nodes may stay as they are for months, and their table is asked about every passing pod.
-        if (Node, "") in self._objects.changed or len(self._nodes.memo) > _MOST_REMEMBERED:
+        if len(self._nodes.memo) > _MOST_REMEMBERED:
+            self._nodes = NodeTable(self._nodes.nodes)
+        if (Node, "") in self._objects.changed:
             nodes = cast(dict[str, Node], self._objects.buckets.get((Node, ""), {}))
-            self._nodes = NodeTable(nodes[name] for name in sorted(nodes))
+            self._nodes = self._nodes.successor(nodes)
         for name in self._by_node.changed:
             if pods := self._by_node.buckets.get(name):
                 self._requested[name] = total(pod.requests for pod in pods.values())

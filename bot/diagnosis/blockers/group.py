@@ -12,8 +12,9 @@ from bot.diagnosis.text import Text, joined, listed, node, resource, say
 from bot.fit import Blocker, Fit, Scene, fit
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.fit.taint_toleration import Tainted
+from bot.model.masks import Mask, union
 from bot.model.nodes import Node
-from bot.model.nodetable import Mask, NodeTable, union
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 
 PLATFORM_LABELS = {

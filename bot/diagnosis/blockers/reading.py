@@ -7,7 +7,7 @@ from bot.diagnosis.issue import Cause, Fix, Root
 from bot.diagnosis.phrases import command
 from bot.diagnosis.text import Text, say, sentence
 from bot.fit import Blocker
-from bot.model.nodetable import Mask
+from bot.model.masks import Mask
 
 B = TypeVar("B", bound=Blocker)
 

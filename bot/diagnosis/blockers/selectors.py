@@ -15,8 +15,8 @@ from bot.diagnosis.text import Text, counted, listed, name, plain, say
 from bot.fit.node_affinity import NAME_FIELD, NotSelected
 from bot.fit.node_label import BreaksLabelRule
 from bot.model.base import Labels
+from bot.model.masks import Mask
 from bot.model.nodes import HOSTNAME
-from bot.model.nodetable import Mask
 from bot.model.podspec import NodeAffinity, PodSpec
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, equalities
 

@@ -21,7 +21,8 @@ def current_pod(case: Case) -> Pod:
         revised = (owner and owner.metadata.creation_timestamp) or pod.created
         return template is None or made_from(pod.spec, template), revised, pod.created
 
-    return max({pod.owner: pod for pod in case.unscheduled}.values(), key=recency)
+    first, *others = {pod.owner: pod for pod in case.unscheduled}.values()
+    return max(first, *others, key=recency) if others else first
 
 
 def of_another_revision(pod: Pod, current: Pod) -> bool:

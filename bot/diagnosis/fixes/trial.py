@@ -15,9 +15,10 @@ from bot.fit import Scene
 from bot.fit.placement import choice_matters, may_come_to_fit, place
 from bot.model import Snapshot
 from bot.model.base import Labels
+from bot.model.masks import union
 from bot.model.memo import remembered
 from bot.model.nodes import CORDON, HOSTNAME, Node
-from bot.model.nodetable import NodeTable, union
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 
@@ -91,15 +92,14 @@ def _staged(case: Case, opened: tuple[str, ...], models: tuple[Node, ...]) -> Sc
 
 @remembered
 def _hopefuls(snapshot: Snapshot, models: frozenset[Node]) -> list[Pod]:
-    """Of all the pods that wait, the few that may take the room were every cordon lifted."""
+    """Of all the pods that wait, the few that may fit were every cordon lifted."""
     nodes = snapshot.nodes
     closed = nodes.cordoned | union(on for taint, on in nodes.taints.items() if taint.key == CORDON)
     opened = (node.name for node in nodes.members(closed))
     scene = Scene(snapshot, nodes=_changed_nodes(nodes, opened, models))
-    room = closed | scene.nodes.all & ~nodes.all
     waiting = (pod for pod in snapshot.unscheduled_pods() if not pod.spec.scheduling_gates)
     runs = (list(alike) for _, alike in groupby(waiting, lambda pod: (pod.spec, pod.labels)))
-    return [pod for alike in runs if may_come_to_fit(alike[-1], scene, room) for pod in alike]
+    return [pod for alike in runs if may_come_to_fit(alike[-1], scene) for pod in alike]
 
 
 def _changed_nodes(nodes: NodeTable, opened: Iterable[str], models: Iterable[Node]) -> NodeTable:

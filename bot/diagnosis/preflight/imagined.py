@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from bot.fit.node_affinity import NAME_FIELD, selected
 from bot.model import Snapshot
 from bot.model.base import Labels, OwnerReference
+from bot.model.masks import union
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE
-from bot.model.nodetable import union
 from bot.model.pods import Pod
 from bot.model.podspec import (
     ClaimSource,

@@ -18,7 +18,7 @@ from bot.fit import Blocker
 from bot.fit.node_affinity import selected
 from bot.fit.volume_binding import ClaimUnusable, VolumeElsewhere
 from bot.fit.volume_restrictions import ClaimInUse
-from bot.model.nodetable import union
+from bot.model.masks import union
 
 _ENOUGH_OF_OTHERS = 140  # characters, after which further groups of nodes are only counted
 

@@ -8,8 +8,8 @@ from bot.diagnosis.issue import Cause, Fix, FixKind, Owner, Root
 from bot.diagnosis.phrases import advice, command, pod_name
 from bot.diagnosis.text import Text, name, node, say
 from bot.model import Snapshot
+from bot.model.masks import Mask
 from bot.model.nodes import UNREACHABLE, Node
-from bot.model.nodetable import Mask
 from bot.model.pods import Pod
 
 

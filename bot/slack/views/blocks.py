@@ -39,16 +39,17 @@ def fitted(
     budget: int,
 ) -> Message:
     """As many entries as fit. The tail is told how many, so that it can count the rest."""
-    blocks, shown = list(head), 0
+    blocks, shown, used = list(head), 0, size(head)
     for entry in entries:
-        whole = [*blocks, *entry, *tail(shown + 1)]
-        if len(whole) > _MOST_BLOCKS or size(whole) > budget:
+        end, used = tail(shown + 1), used + size(entry)
+        if len(blocks + entry + end) > _MOST_BLOCKS or used + size(end) > budget:
             break
         blocks, shown = blocks + entry, shown + 1
     return Message(text, blocks + tail(shown), shown)
 
 
 def size(blocks: Sequence[Block]) -> int:
+    """In characters of JSON. The sizes of parts add up to a little more than the whole's."""
     return len(json.dumps(blocks, ensure_ascii=False, separators=(",", ":")))
 
 

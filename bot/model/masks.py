@@ -1,0 +1,55 @@
+"""Sets of nodes as bit masks, so that a rule is checked on 5,000 nodes in a few operations."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from itertools import accumulate
+from operator import or_
+from typing import TypeVar
+
+Mask = int
+V = TypeVar("V")
+
+
+def union(masks: Iterable[Mask]) -> Mask:
+    return reduce(or_, masks, 0)
+
+
+def lowest(mask: Mask) -> Mask:
+    return mask & -mask
+
+
+def nth(mask: Mask, skipped: int) -> Mask:
+    """One of the mask's nodes, counting from the last."""
+    ends = range(1, mask.bit_length())
+    return 1 << bisect_left(ends, True, key=lambda end: (mask >> end).bit_count() <= skipped)
+
+
+def grouped(values: Iterable[V]) -> dict[V, Mask]:
+    """The nodes with each value, given each node's."""
+    having: dict[V, Mask] = {}
+    for index, value in enumerate(values):
+        having[value] = having.get(value, 0) | 1 << index
+    return having
+
+
+def by_first_node(groups: Mapping[V, Mask]) -> dict[V, Mask]:
+    """Without the empty ones, and in the order that `grouped` would give."""
+    inhabited = (value for value in groups if groups[value])
+    return {each: groups[each] for each in sorted(inhabited, key=lambda it: lowest(groups[it]))}
+
+
+class Ranking:
+    """Nodes by some amount that each has, such as free memory."""
+
+    def __init__(self, having: Mapping[int, Mask]) -> None:
+        self._amounts = sorted(having)
+        self._below = list(accumulate(map(having.__getitem__, self._amounts), or_, initial=0))
+
+    def below(self, amount: int) -> Mask:
+        return self._below[bisect_left(self._amounts, amount)]
+
+    def top(self, among: Mask) -> Mask:
+        """Those of the nodes that have the most."""
+        covering = bisect_left(self._below, True, key=lambda below: not among & ~below)
+        return among & ~self._below[covering - 1]

@@ -228,3 +228,18 @@ def test_only_pods_that_could_use_a_cordoned_node_compete_for_it(pool, lifted):
     [ours] = (it for it in issues(nodes, rival, web(cpu=3)) if it.workload.name == "web")
 
     assert summaries(ours)[0] == f"Fits if you uncordon {lifted}."
+
+
+@pytest.mark.parametrize(
+    ("gpus", "expected"),
+    [
+        ("4", "Fits if you stop requiring a node labelled pool=small."),
+        ("5", "Add a node with at least 5 nvidia.com/gpu, or check that its device plugin is"),
+    ],
+)
+def test_a_fix_is_sought_as_long_as_some_node_has_enough_devices(gpus, expected):
+    small = node("n1", labels={"pool": "small"}, offers={"nvidia.com/gpu": "2"})
+    big = node("n2", offers={"nvidia.com/gpu": "4"})
+    fix = best(small, big, web(devices={"nvidia.com/gpu": gpus}, nodeSelector={"pool": "small"}))
+
+    assert plain(fix.summary).startswith(expected)

@@ -11,9 +11,10 @@ from dataclasses import replace
 from itertools import count
 
 from bot.diagnosis.blockers import Readings, nearest_first
-from bot.diagnosis.blockers.group import Group, Survey
+from bot.diagnosis.blockers.group import Group, Survey, is_device
 from bot.diagnosis.case import Case
 from bot.diagnosis.fixes.change import Change, Rank, Remedy
+from bot.diagnosis.fixes.replicas import current_pod
 from bot.diagnosis.fixes.scaling import add_nodes, fewer_replicas, is_mid_rollout, unblock_rollout
 from bot.diagnosis.fixes.trial import Trial, trials
 from bot.diagnosis.issue import FixKind
@@ -44,7 +45,8 @@ def working_changes(survey: Survey) -> Iterator[list[Change]]:
                 order = max(each.rank for each in longer), len(longer), next(arrival)
                 heapq.heappush(queue, (order, longer))
 
-    offer((), remedies_for(survey))
+    if not _outgrows_every_node(case):
+        offer((), remedies_for(survey))
     offer((), fewer_replicas(case))
     if is_mid_rollout(case):
         offer((), unblock_rollout(case))
@@ -95,6 +97,15 @@ def is_allowed(case: Case, remedy: Remedy) -> bool:
     # What admission put into the pod cannot be taken out of its template.
     edit, template = remedy.step(0).edit, case.template
     return not (edit and template) or edit(template) != template
+
+
+def _outgrows_every_node(case: Case) -> bool:
+    """No remedy gives up a device or adds a bigger node, so none could place such a pod."""
+    nodes = case.snapshot.nodes
+    return any(
+        is_device(resource) and nodes.by_size(resource).below(amount) == nodes.all
+        for resource, amount in current_pod(case).requests.items()
+    )
 
 
 def _trespasses(plan: Plan, remedy: Remedy) -> bool:

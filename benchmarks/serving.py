@@ -64,14 +64,20 @@ class RunningBot:
         return any("stuck" in message.text for message in self._slack.messages())
 
     def ask(self, target):
-        interaction = self._slack.command(f"/pending {target}")
-        answer = interaction.answer(timeout=_PATIENCE)
-        if "Fits if you" not in answer.readable:
-            raise RuntimeError(f"An answer has no proven fix:\n{answer.readable}")
-        arrived = self._slack.calls("response_url")[-1].at
-        return Answer(answer.readable, interaction.ack(), arrived - interaction.started)
+        return self._timed(self._slack.command(f"/pending {target}"))
+
+    def show_more(self, target):
+        page = self._slack.command(f"/pending {target}").answer(timeout=_PATIENCE)
+        return self._timed(self._slack.click(page, "Show more"))
 
     def wait_for(self, predicate):
         self._slack.wait_for(lambda: self._process.poll() is not None or predicate(), _PATIENCE)
         if self._process.returncode is not None:
             raise RuntimeError(f"The bot exited with {self._process.returncode}")
+
+    def _timed(self, interaction):
+        answer = interaction.answer(timeout=_PATIENCE)
+        if "Fits if you" not in answer.readable:
+            raise RuntimeError(f"An answer has no proven fix:\n{answer.readable}")
+        arrived = self._slack.calls("response_url")[-1].at
+        return Answer(answer.readable, interaction.ack(), arrived - interaction.started)

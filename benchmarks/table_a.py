@@ -57,10 +57,12 @@ def commands(control_plane, cluster):
         calm = [bot.ask(namespace).seconds for _ in range(_COMMANDS)]
         cpu_each = (bot.cpu_seconds() - cpu_before) / _COMMANDS
         changed = [*_answers_after_changes(control_plane, bot, stuck[0])]
+        more = [bot.show_more(namespace).seconds for _ in range(_COMMANDS)]
         requests, peak = relay.requests - requests_before, bot.peak_memory()
     yield Figure("/pending: CPU for each", cpu_each * 1000, "ms")
     yield Figure("/pending: p95", _p95(calm) * 1000, "ms", describe * 1000 / 20)
     yield Figure("/pending after a change: p95", _p95(changed) * 1000, "ms", describe * 1000 / 20)
+    yield Figure("Show more: p95", _p95(more) * 1000, "ms")
     yield Figure("API requests caused by the commands", requests, at_most=0)
     yield Figure("The running bot: peak memory", peak, "MB")
 

@@ -47,11 +47,6 @@ class Source:
             return read_cluster(
                 self._connection,
                 namespaces,
-                worth_reading_all=_may_be_stuck,
+                worth_reading_all=lambda part: bool(diagnose(part, datetime.now(UTC))),
                 progress=lambda kind, count: status.update(f"Reading {kind}: {count:,}"),
             )
-
-
-def _may_be_stuck(snapshot: Snapshot) -> bool:
-    # Whether a terminating pod is stuck depends on its node, which has not been read yet.
-    return bool(snapshot.unsettled_pods or diagnose(snapshot, datetime.now(UTC)))

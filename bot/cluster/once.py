@@ -10,7 +10,7 @@ from bot.model import KINDS, Kind, Snapshot, Store
 
 Progress = Callable[[str, int], None]  # a plural such as "pods", and how many have been read
 
-_POD, _NAMESPACE = KINDS["Pod"], KINDS["Namespace"]
+_POD, _NODE, _NAMESPACE = KINDS["Pod"], KINDS["Node"], KINDS["Namespace"]
 _NAMESPACED = [kind for kind in KINDS.values() if kind.namespaced and kind is not _POD]
 _CLUSTER_WIDE = [kind for kind in KINDS.values() if not kind.namespaced and kind is not _NAMESPACE]
 
@@ -27,6 +27,9 @@ def read_cluster(
     reader.read([_NAMESPACE], [EVERYWHERE])
     if namespaces:
         reader.read_namespaces(namespaces)
+        unsettled = reader.snapshot().unsettled_pods.values()
+        if any(pod.deleted for pods in unsettled for pod in pods.values()):
+            reader.read([_NODE], [EVERYWHERE])  # Whether it is stuck depends on its node.
         if not worth_reading_all(reader.snapshot()):
             return reader.snapshot()
     try:

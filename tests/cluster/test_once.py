@@ -86,3 +86,13 @@ def test_kubectl_prints_the_same_cluster(cluster, admin, tmp_path, output):
     recorded, live = read_files([str(dump)]), read_cluster(admin)
     assert recorded.pods_by_namespace == live.pods_by_namespace
     assert recorded.get(Node, "n1").allocatable == live.get(Node, "n1").allocatable
+
+
+def test_a_terminating_pod_brings_the_nodes_but_no_other_pods(cluster, admin):
+    cluster.create(pod("leaving", on="n1"))
+    cluster.patch("Pod", "leaving", {"metadata": {"finalizers": ["example.com/hold"]}})
+    cluster.delete("Pod", "leaving")
+    snapshot = read_cluster(admin, ["shop"], worth_reading_all=lambda _: False)
+    cluster.patch("Pod", "leaving", {"metadata": {"finalizers": None}})
+
+    assert snapshot.get(Node, "n1") and snapshot.scope == {"shop"}

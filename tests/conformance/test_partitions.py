@@ -6,6 +6,7 @@ from tests.conformance import settling
 from tests.conformance.hearing import issues_in, read, stage
 from tests.conformance.pasting import carry_out
 from tests.support.builders import node, workload
+from tests.support.commands import run
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
 IMPATIENT = [
@@ -53,6 +54,7 @@ def test_a_statefulsets_pod_is_replaced_only_once_its_deletion_is_forced(cluster
     force = list(issue.fixes())[-1]
 
     assert "web-0 is stuck Terminating on lost" in plain(issue.explanation)
+    assert "stuck Terminating" in run("explain", "shop", KUBECONFIG=cluster.kubeconfig).stdout
     assert "known to be off" in plain(force.summary)
     assert not force.proven
     carry_out(cluster, force, snapshot, issue)

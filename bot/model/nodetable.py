@@ -10,19 +10,21 @@ from bot.model.memo import Memo, remembered
 from bot.model.nodes import Node, NodeSpec, Taint
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
+_MOST_DIFFERING = 100  # nodes; past some such number, indexing anew is quicker than mending
+
 
 class NodeTable:
     """The nodes in a fixed order: the nth bit of a mask stands for the nth node."""
 
     def __init__(self, nodes: Iterable[Node], base: "NodeTable | None" = None) -> None:
-        """A base's nodes come first, by name. It lends its indexes for those that are unchanged."""
+        """A base lends its indexes. Each of its nodes has a namesake here, in the same place."""
         self.nodes = tuple(nodes)
         self.all: Mask = (1 << len(self.nodes)) - 1
         self.memo: Memo = {}
         self._base = base
         pairs = enumerate(zip_longest(base.nodes if base else (), self.nodes))
-        self._own = [index for index, (old, new) in pairs if old is not new]
-        own = {self.nodes[index].name: index for index in self._own}
+        self._differing = [index for index, (old, new) in pairs if old is not new]
+        own = {self.nodes[index].name: index for index in self._differing}
         self.index: dict[str, int] = base.index | own if base else own
 
     def __len__(self) -> int:
@@ -41,10 +43,14 @@ class NodeTable:
         return NodeTable(merged, self)
 
     def successor(self, nodes: Mapping[str, Node]) -> "NodeTable":
-        """A table of these nodes, by name."""
-        first = self._base or self  # A chain of bases would keep every past table alive.
-        same_names = nodes.keys() == first.index.keys()
-        return NodeTable((nodes[name] for name in sorted(nodes)), first if same_names else None)
+        """A table of these nodes, in the order of their names."""
+        ordered = [nodes[name] for name in sorted(nodes)]
+        base = self._base or self  # A chain of bases would keep every past table alive.
+        if nodes.keys() == base.index.keys():
+            borrowing = NodeTable(ordered, base)
+            if len(borrowing._differing) <= _MOST_DIFFERING:
+                return borrowing
+        return NodeTable(ordered)
 
     def get(self, name: str) -> Node | None:
         index = self.index.get(name)
@@ -141,17 +147,18 @@ class NodeTable:
         return frozenset().union(*(node.labels for node in self.nodes))
 
     @remembered
-    def _by(self, trait: Callable[..., Any], *of: str) -> Mapping[Any, Mask]:
-        """The nodes with each value of a trait, in the order in which the values first come."""
+    def _by(self, trait: Callable[..., Any], *arguments: str) -> Mapping[Any, Mask]:
+        """The nodes with each value of a trait, such as a label or a size."""
         if not (base := self._base):
-            return grouped([trait(node, *of) for node in self.nodes])
-        found, moved = dict(base._by(trait, *of)), False
-        for index in self._own:
-            value, bit = trait(self.nodes[index], *of), 1 << index
-            if index < len(base) and (old := trait(base.nodes[index], *of)) != value:
-                found[old], moved = found[old] & ~bit, True
-            found[value] = found.get(value, 0) | bit
-        return by_first_node(found) if moved else found
+            return grouped([trait(node, *arguments) for node in self.nodes])
+        groups, out_of_order = dict(base._by(trait, *arguments)), False
+        for index in self._differing:
+            bit, new = 1 << index, trait(self.nodes[index], *arguments)
+            if index < len(base) and (old := trait(base.nodes[index], *arguments)) != new:
+                groups[old] &= ~bit
+                out_of_order = True
+            groups[new] = groups.get(new, 0) | bit
+        return by_first_node(groups) if out_of_order else groups
 
 
 def _label(node: Node, key: str) -> str | None:

@@ -63,3 +63,13 @@ def test_a_table_keeps_only_one_earlier_table_alive():
     gc.collect()
 
     assert len(earlier) == 1
+
+
+def test_a_table_lets_go_of_an_earlier_one_that_has_little_left_to_lend():
+    random, names = Random(0), [f"node-{number}" for number in range(300)]
+    table = NodeTable(()).successor({name: a_node(random, name) for name in names})
+    first = weakref.ref(table)
+    table = table.successor({name: a_node(random, name) for name in names})
+    gc.collect()
+
+    assert first() is None

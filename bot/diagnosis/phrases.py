@@ -123,7 +123,7 @@ def _quoted_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
 def _pod_word(snapshot: Snapshot, word: str) -> Span | None:
     """As in "shop/web-0", or the kubelet's "web-0_shop"."""
     parts = word.replace("_", "/").split("/")
-    for part in parts if len(parts) > 1 else ():
-        if part in snapshot.namespaces:
-            return Span(Role.POD, word, part)
-    return None
+    if len(parts) == 1:
+        return None
+    namespace = next((each for each in parts if each in snapshot.namespaces), None)
+    return Span(Role.POD, word, namespace) if namespace else None

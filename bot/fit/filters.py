@@ -23,6 +23,12 @@ from bot.fit.scene import Scene
 from bot.model.masks import Mask, union
 from bot.model.pods import Pod
 
+_FOR_VOLUMES = (
+    volume_restrictions.check,
+    node_volume_limits.check,
+    volume_binding.check,
+    volume_zone.check,
+)
 # In the order of the default profile, 1.34.
 FILTERS = (
     node_unschedulable.check,
@@ -31,21 +37,12 @@ FILTERS = (
     node_affinity.check,
     node_ports.check,
     node_resources_fit.check,
-    volume_restrictions.check,
-    node_volume_limits.check,
-    volume_binding.check,
-    volume_zone.check,
+    *_FOR_VOLUMES,
     pod_topology_spread.check,
     inter_pod_affinity.check,
     dynamic_resources.check,
 )
-_OF_VOLUMES = {
-    volume_restrictions.check,
-    node_volume_limits.check,
-    volume_binding.check,
-    volume_zone.check,
-}
-_FOR_NO_VOLUMES = tuple(check for check in FILTERS if check not in _OF_VOLUMES)
+_WITHOUT_VOLUMES = tuple(check for check in FILTERS if check not in _FOR_VOLUMES)
 
 
 @dataclass(frozen=True)
@@ -80,4 +77,4 @@ def sure_nodes(pod: Pod, scene: Scene, despite: tuple[type[Blocker], ...] = ()) 
 
 
 def _filters_for(pod: Pod) -> tuple[Callable[[Pod, Scene], Findings], ...]:
-    return FILTERS if pod.spec.volumes else _FOR_NO_VOLUMES
+    return FILTERS if pod.spec.volumes else _WITHOUT_VOLUMES

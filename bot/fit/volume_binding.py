@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from weakref import WeakKeyDictionary
 
 from bot.fit.blocker import Blocker, Evidence, Findings, Unchecked
 from bot.fit.claims import claims_of, volume_of
@@ -163,16 +164,26 @@ def _assign(pod: Pod, node: Node, scene: Scene) -> dict[Claim, str]:
 def _offers(claim: Claim, scene: Scene) -> dict[str, Mask]:
     """The free volumes that would do, smallest first, with the nodes that reach each."""
     taken = {volume for key, (_, volume) in scene.claimed.items() if key != claim.key}
-    offers = _suitable(scene.snapshot, claim, scene.nodes)
-    return {name: reach for name, reach in offers.items() if name not in taken}
+    by_table, nodes = _offers_by_table(scene.snapshot, claim), scene.nodes
+    if nodes not in by_table:
+        by_table[nodes] = {
+            volume.name: nodes.matching(volume.spec.node_affinity.required)
+            for volume in _suitable(scene.snapshot, claim)
+        }
+    return {name: reach for name, reach in by_table[nodes].items() if name not in taken}
 
 
 @remembered
-def _suitable(snapshot: Snapshot, claim: Claim, nodes: NodeTable) -> dict[str, Mask]:
+def _offers_by_table(_: Snapshot, _claim: Claim) -> WeakKeyDictionary[NodeTable, dict[str, Mask]]:
+    """Weak, since each trial of a fix can bring a table, and a quiet cluster's snapshot lasts."""
+    return WeakKeyDictionary()
+
+
+@remembered
+def _suitable(snapshot: Snapshot, claim: Claim) -> list[PersistentVolume]:
     suitable = [volume for volume in snapshot.all(PersistentVolume) if _suits(volume, claim)]
     reserved = [volume for volume in suitable if volume.spec.claim_ref]
-    by_size = sorted(reserved or suitable, key=lambda each: each.spec.capacity.get("storage", 0))
-    return {volume.name: nodes.matching(volume.spec.node_affinity.required) for volume in by_size}
+    return sorted(reserved or suitable, key=lambda each: each.spec.capacity.get("storage", 0))
 
 
 def _suits(volume: PersistentVolume, claim: Claim) -> bool:

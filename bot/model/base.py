@@ -11,10 +11,6 @@ Key = tuple[str, str]  # namespace, name
 
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 
-# How many different label sets or specs are remembered for sharing. With fewer than a cluster has
-# workloads, each replaced pod keeps a copy of its own, and memory creeps up.
-MOST_SHAPES = 16_384
-
 
 class FrozenMap(dict[str, V]):
     """A mapping that is never changed once made, so that equal ones can be shared."""

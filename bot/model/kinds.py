@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from bot.model.base import MOST_SHAPES, Labels, Object
+from bot.model.base import Labels, Object
 from bot.model.events import ROUTINE_REASONS, Event
 from bot.model.nodes import Node
 from bot.model.pods import Pod, PodDocument
 from bot.model.quantities import Resources, parse_quantity
+from bot.model.sharing import MOST_SHAPES
 from bot.model.storage import Claim, CsiNode, PersistentVolume, StorageClass
 from bot.model.workloads import (
     CronJob,

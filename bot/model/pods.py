@@ -1,17 +1,13 @@
 """Pods. A cluster may hold 150,000, so they are flat, and share whatever is equal."""
 
-from collections.abc import Hashable
 from datetime import datetime, timedelta
-from functools import lru_cache
 from sys import intern
-from typing import TypeVar, cast
 
 from msgspec import field
 from msgspec.structs import replace
 
 from bot.model.base import (
     LONG_AGO,
-    MOST_SHAPES,
     Condition,
     Key,
     Labels,
@@ -22,8 +18,7 @@ from bot.model.base import (
 )
 from bot.model.podspec import Container, PodSpec, Requirements, requests_of
 from bot.model.quantities import Resources, largest
-
-H = TypeVar("H", bound=Hashable)
+from bot.model.sharing import shared, sharing
 
 
 class StateDetail(Part, frozen=True):
@@ -142,16 +137,6 @@ class PodDocument(Part, frozen=True):
         )
 
 
-@lru_cache(maxsize=2 * MOST_SHAPES)  # specs and owners
-def _first_seen(value: Hashable) -> Hashable:
-    return value
-
-
-def shared(value: H) -> H:
-    """An equal value seen lately, if there is one, so that this copy can be freed."""
-    return cast(H, _first_seen(value))
-
-
 def slim_spec(spec: PodSpec) -> PodSpec:
     # Other volumes do not bear on scheduling, and a token's has a new name in every pod.
     volumes = tuple(
@@ -159,7 +144,9 @@ def slim_spec(spec: PodSpec) -> PodSpec:
         for volume in spec.volumes
         if volume.persistent_volume_claim or volume.ephemeral or volume.is_inline_disk
     )
-    return shared(replace(spec, volumes=volumes, tolerations=shared(spec.tolerations)))
+    # A pod with its own claim, or a daemon with its own node, still has the rest in common.
+    common = ("containers", "init_containers", "tolerations", "affinity")
+    return shared(sharing(replace(spec, volumes=volumes), *common))
 
 
 def _resized(spec: PodSpec, status: PodStatus) -> PodSpec:

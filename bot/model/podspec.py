@@ -6,10 +6,11 @@ from functools import lru_cache
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.model.base import MOST_SHAPES, Labels, Part
+from bot.model.base import Labels, Part
 from bot.model.nodes import Taint
 from bot.model.quantities import UNIT, Resources, largest, total
 from bot.model.selectors import LabelSelector, NodeSelector, Requirement
+from bot.model.sharing import MOST_SHAPES, shared
 
 DEFAULT_SCHEDULER = "default-scheduler"
 
@@ -41,7 +42,7 @@ class Requirements(Part, frozen=True):
     limits: Resources = field(default_factory=Resources)
 
 
-class Container(Part, frozen=True):
+class Container(Part, frozen=True, cache_hash=True):
     name: str = ""
     image: str = ""
     resources: Requirements = Requirements()
@@ -182,11 +183,12 @@ def requests_of(spec: PodSpec) -> Resources:
             sidecars.append(container.resources.requests)
     stages.append(total(sidecars + [app.resources.requests for app in spec.containers]))
     asked = total([largest(stages) | spec.resources.requests, spec.overhead, {"pods": UNIT}])
-    return Resources(
+    rounded = Resources(
         (resource, amount if resource == "cpu" else -(-amount // UNIT) * UNIT)
         for resource, amount in asked.items()
         if amount > 0
     )
+    return shared(rounded)
 
 
 @lru_cache(maxsize=MOST_SHAPES)

@@ -1,9 +1,16 @@
+from typing import Self
+
 from msgspec import field
+from msgspec.structs import replace
 
 from bot.model.base import Object, Part
 from bot.model.podspec import Requirements
 from bot.model.quantities import Resources
 from bot.model.selectors import LabelSelector, NodeSelector
+from bot.model.sharing import shared, sharing
+
+_COMMON_METADATA = ("namespace", "annotations")
+_COMMON_SPEC = ("access_modes", "storage_class_name", "volume_mode")
 
 
 class ClaimSpec(Part, frozen=True):
@@ -31,6 +38,11 @@ class Claim(Object, frozen=True):
     def bound(self) -> bool:
         completed = self.metadata.annotations.bind_completed or self.status.phase == "Bound"
         return bool(self.spec.volume_name and completed)
+
+    def slim(self) -> Self:
+        metadata = sharing(self.metadata, *_COMMON_METADATA)
+        spec = sharing(self.spec, *_COMMON_SPEC, "resources")
+        return replace(self, metadata=metadata, spec=spec, status=shared(self.status))
 
 
 class Reference(Part, frozen=True):
@@ -61,6 +73,11 @@ class VolumeSpec(Part, frozen=True):
 class PersistentVolume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
     status: Phase = Phase()
+
+    def slim(self) -> Self:
+        metadata = sharing(self.metadata, *_COMMON_METADATA)
+        spec = sharing(self.spec, *_COMMON_SPEC, "csi", "node_affinity")
+        return replace(self, metadata=metadata, spec=spec, status=shared(self.status))
 
 
 class TopologyRequirement(Part, frozen=True):

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from bot.diagnosis import diagnose
+from bot.diagnosis.text import plain
 from bot.fit import Scene, fit
 from bot.model import KINDS, Store
 from tests.support import builders as b
@@ -139,3 +140,21 @@ def test_unchanging_nodes_do_not_remember_every_pod_that_passed():
         fit(passing, Scene(snapshot))
         kept.append(len(snapshot.nodes.memo))
     assert max(kept) < 2500
+
+
+def test_asking_again_about_one_snapshot_takes_no_more_memory():
+    storage = [b.storage_class("local", "", waits=True), b.volume("disk", "local")]
+    waiting = b.refused(b.pod("db", cpu=2, claims=["data"]), VERDICT)
+    full = [b.node("node-0"), b.pod("hog", on="node-0", cpu=3)]
+    snapshot = b.snapshot(*storage, b.claim("data", "local"), waiting, *full)
+    [(_, fixes, _)], remembered = answers(snapshot), len(snapshot.memo)
+
+    assert "add 1 node" in plain(fixes[0].summary)
+    answers(snapshot)
+    assert len(snapshot.memo) == remembered
+
+
+def test_pods_with_claims_of_their_own_share_the_rest():
+    first, second = (b.slim(b.pod(name, on="node-0", claims=[name])) for name in ("a", "b"))
+
+    assert first.spec.containers is second.spec.containers and first.requests is second.requests

@@ -33,6 +33,12 @@ class Replica(NamedTuple):
     def namespace(self):
         return self.owner["metadata"]["namespace"]
 
+    @property
+    def is_stateful(self):
+        """A tenth of the healthy pods are, in a replay."""
+        kind, _, number = self.owner["metadata"]["labels"]["app"].partition("-")
+        return kind == "service" and int(number) // 10 % 10 == 2
+
 
 class Cluster:
     def __init__(self, size):

@@ -105,6 +105,33 @@ def pod(owner, name, node_name=""):
     return owned_by(owner, made)
 
 
+def pinned(made):
+    """As a DaemonSet makes it, with an affinity for its own node."""
+    terms = [
+        {"matchFields": [builders.expression("metadata.name", "In", made["spec"]["nodeName"])]}
+    ]
+    made["spec"]["affinity"] = {"nodeAffinity": {builders.REQUIRED: {"nodeSelectorTerms": terms}}}
+    return made
+
+
+def stateful(made):
+    """Like a StatefulSet's, with a label and a claim of its own."""
+    metadata, name = made["metadata"], made["metadata"]["name"]
+    metadata["labels"] = metadata["labels"] | {"statefulset.kubernetes.io/pod-name": name}
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": f"data-{name}"}}
+    made["spec"]["volumes"].append(claim)
+    return made
+
+
+def storage_of(name, namespace):
+    """The claim and the volume of a stateful pod."""
+    volume = builders.volume(f"pvc-{uid(name)}", "ssd", zone=ZONES[0])
+    volume["spec"]["claimRef"] = {"namespace": namespace, "name": f"data-{name}", "uid": uid(name)}
+    volume["status"]["phase"] = "Bound"
+    claim = builders.claim(f"data-{name}", "ssd", volume=f"pvc-{uid(name)}", namespace=namespace)
+    return claim, volume
+
+
 def owned_by(owner, made):
     kind, name = owner["kind"], owner["metadata"]["name"]
     reference = {"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": True}

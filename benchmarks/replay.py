@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import chain
 from queue import Empty, SimpleQueue
 from urllib.parse import parse_qsl, urlsplit
 
@@ -22,7 +23,11 @@ class Replay:
         self._nodes = cluster.size.nodes
         self._objects = {kind: [] for kind in KINDS}
         events = map(self._event, cluster.pending)
-        for each in (*cluster.namespaces, *cluster.nodes, *cluster.controllers, *events):
+        stateful = (each for each in cluster.running if each.is_stateful)
+        storage = (
+            it for each in stateful for it in manifests.storage_of(each.name, each.namespace)
+        )
+        for each in chain(cluster.namespaces, cluster.nodes, cluster.controllers, events, storage):
             self._objects[each["kind"]].append(encode(manifests.as_stored(each)))
         self._templates = {}
         self._pods = {each.name: (each, "Running") for each in cluster.running}
@@ -89,6 +94,10 @@ class Replay:
         if key not in self._templates:
             made = manifests.pod(replica.owner, f"{owner}-%(suffix)b", "%(node)b")
             made["metadata"]["uid"] = manifests.uid(owner)[:-5] + "%(suffix)b"
+            if replica.owner["kind"] == "DaemonSet":
+                made = manifests.pinned(made)
+            elif replica.is_stateful:
+                made = manifests.stateful(made)
             if replica.verdict:
                 made = builders.refused(made, self._verdict(replica), manifests.BORN)
             elif stage != "Pending":

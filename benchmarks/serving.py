@@ -64,11 +64,19 @@ class RunningBot:
         return any("stuck" in message.text for message in self._slack.messages())
 
     def ask(self, target):
-        return self._timed(self._slack.command(f"/pending {target}"))
+        interaction = self._slack.command(f"/pending {target}")
+        answer, seconds = self._timed(interaction)
+        if "Fits if you" not in answer.readable:
+            raise RuntimeError(f"An answer has no proven fix:\n{answer.readable}")
+        return Answer(answer.readable, interaction.ack(), seconds)
 
-    def show_more(self, target):
-        page = self._slack.command(f"/pending {target}").answer(timeout=_PATIENCE)
-        return self._timed(self._slack.click(page, "Show more"))
+    def read_every_page(self, target):
+        """The seconds spent waiting, for all pages together."""
+        page, total = self._timed(self._slack.command(f"/pending {target}"))
+        while "Show more" in page.labels:
+            page, seconds = self._timed(self._slack.click(page, "Show more"))
+            total += seconds
+        return total
 
     def wait_for(self, predicate):
         self._slack.wait_for(lambda: self._process.poll() is not None or predicate(), _PATIENCE)
@@ -77,7 +85,4 @@ class RunningBot:
 
     def _timed(self, interaction):
         answer = interaction.answer(timeout=_PATIENCE)
-        if "Fits if you" not in answer.readable:
-            raise RuntimeError(f"An answer has no proven fix:\n{answer.readable}")
-        arrived = self._slack.calls("response_url")[-1].at
-        return Answer(answer.readable, interaction.ack(), arrived - interaction.started)
+        return answer, self._slack.calls("response_url")[-1].at - interaction.started

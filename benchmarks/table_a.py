@@ -2,8 +2,10 @@
 
 import re
 import time
+from functools import partial
 from statistics import median, quantiles
 
+from benchmarks import changes
 from benchmarks.cluster import Cluster, Size
 from benchmarks.figures import Figure
 from benchmarks.loopback import api_server
@@ -56,13 +58,19 @@ def commands(control_plane, cluster):
         requests_before, cpu_before = relay.requests, bot.cpu_seconds()
         calm = [bot.ask(namespace).seconds for _ in range(_COMMANDS)]
         cpu_each = (bot.cpu_seconds() - cpu_before) / _COMMANDS
-        changed = [*_answers_after_changes(control_plane, bot, stuck[0])]
-        more = [bot.show_more(namespace).seconds for _ in range(_COMMANDS)]
+        pages = [bot.read_every_page(namespace) for _ in range(_COMMANDS)]
+        after = partial(_p95_after, control_plane, cluster, bot)
+        changed = {"a label": after(changes.new_label)}
+        # These set it to work on every pending pod, on cores that it would not really share.
+        with control_plane.scheduler_stopped():
+            changed |= {what: after(change) for what, change in changes.OF_ROOM.items()}
         requests, peak = relay.requests - requests_before, bot.peak_memory()
+    target = describe * 1000 / 20
     yield Figure("/pending: CPU for each", cpu_each * 1000, "ms")
-    yield Figure("/pending: p95", _p95(calm) * 1000, "ms", describe * 1000 / 20)
-    yield Figure("/pending after a change: p95", _p95(changed) * 1000, "ms", describe * 1000 / 20)
-    yield Figure("Show more: p95", _p95(more) * 1000, "ms")
+    yield Figure("/pending: p95", _p95(calm) * 1000, "ms", target)
+    for what, seconds in changed.items():
+        yield Figure(f"/pending after {what} came or went: p95", seconds * 1000, "ms", target)
+    yield Figure("/pending and Show more to the last page: p95", _p95(pages) * 1000, "ms")
     yield Figure("API requests caused by the commands", requests, at_most=0)
     yield Figure("The running bot: peak memory", peak, "MB")
 
@@ -84,16 +92,13 @@ def _describe(control_plane, pods):
     return time.monotonic() - began
 
 
-def _answers_after_changes(control_plane, bot, stuck):
-    """Each is the first answer to show a change: a node's new label, and a pod more or less."""
-    extra = stuck._replace(name=f"{stuck.name}x")
+def _p95_after(control_plane, cluster, bot, change):
+    """Of the first answers to show a stuck pod more or less, which follows each change."""
+    stuck, times = cluster.pending[0], []
     heading = bot.ask(stuck.namespace).words.splitlines()[0]
-    for number in range(_COMMANDS):
-        control_plane.patch("Node", "general-0000", {"metadata": {"labels": {"run": str(number)}}})
-        if number % 2:
-            control_plane.delete("Pod", extra.name, extra.namespace, force=True)
-        else:
-            control_plane.create_pod(extra)
+    for round_ in range(_COMMANDS):
+        change(control_plane, cluster, round_)
+        changes.toggle_twin(control_plane, stuck, round_)
         for _ in range(1000):
             words, _, seconds = bot.ask(stuck.namespace)
             if not words.startswith(heading):
@@ -101,7 +106,8 @@ def _answers_after_changes(control_plane, bot, stuck):
         else:
             raise RuntimeError("The bot's answer did not follow a change")
         heading = words.splitlines()[0]
-        yield seconds
+        times.append(seconds)
+    return _p95(times)
 
 
 def _p95(values):

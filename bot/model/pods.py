@@ -144,9 +144,11 @@ def slim_spec(spec: PodSpec) -> PodSpec:
         for volume in spec.volumes
         if volume.persistent_volume_claim or volume.ephemeral or volume.is_inline_disk
     )
-    # A pod with its own claim, or a daemon with its own node, still has the rest in common.
-    common = ("containers", "init_containers", "tolerations", "affinity")
-    return shared(sharing(replace(spec, volumes=volumes), *common))
+    slim = replace(spec, volumes=volumes, tolerations=shared(spec.tolerations))
+    if volumes or spec.affinity.node_affinity.required:
+        # A pod with its own claim, or a daemon with its own node, still has the rest in common.
+        slim = sharing(slim, "containers", "init_containers", "affinity")
+    return shared(slim)
 
 
 def _resized(spec: PodSpec, status: PodStatus) -> PodSpec:

@@ -56,7 +56,7 @@ def check(pod: Pod, scene: Scene) -> Findings:
         if constraint.node_affinity_policy == "Honor":
             counted &= selected(pod.spec, nodes)
         if constraint.node_taints_policy == "Honor":
-            counted &= ~untolerated(pod, nodes)
+            counted &= ~untolerated(pod.spec, nodes)
         if constraint.label_selector is not None:
             selector = constraint.label_selector.narrowed(pod.labels, constraint.match_label_keys)
             if selector != LabelSelector():  # the scheduler counts no pod for an empty one

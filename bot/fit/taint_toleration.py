@@ -10,7 +10,7 @@ from bot.model.memo import remembered
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, Node, Taint
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
-from bot.model.podspec import Toleration
+from bot.model.podspec import PodSpec, Toleration
 from bot.parser import ReasonClass
 
 
@@ -39,8 +39,8 @@ class Unhealthy(Tainted):
     kind = ReasonClass.NODE_UNSCHEDULABLE
 
 
-def untolerated(pod: Pod, nodes: NodeTable) -> Mask:
-    return union(mask for taint, mask in nodes.taints.items() if not pod.spec.tolerates(taint))
+def untolerated(spec: PodSpec, nodes: NodeTable) -> Mask:
+    return union(mask for taint, mask in nodes.taints.items() if not spec.tolerates(taint))
 
 
 def check(pod: Pod, scene: Scene) -> Findings:

@@ -6,9 +6,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from bot.fit.node_affinity import NAME_FIELD, selected
+from bot.fit.taint_toleration import untolerated
 from bot.model import Snapshot
 from bot.model.base import Labels, OwnerReference
-from bot.model.masks import union
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE
 from bot.model.pods import Pod
 from bot.model.podspec import (
@@ -129,6 +129,6 @@ def _with_own_claims(spec: PodSpec, controller: Controller, pod_name: str) -> Po
 
 def _daemons(spec: PodSpec, snapshot: Snapshot) -> Iterator[tuple[str, PodSpec]]:
     spec, nodes = replace(spec, tolerations=spec.tolerations + _EVERY_DAEMON), snapshot.nodes
-    shut = union(mask for taint, mask in nodes.taints.items() if not spec.tolerates(taint))
+    shut = untolerated(spec, nodes)
     for host in nodes.members(selected(spec, nodes) & ~shut):
         yield host.name, pinned(spec, host.name)

@@ -108,4 +108,4 @@ class Patrol:
     def _issues(self, sight: Sight) -> Issues:
         namespaces = self._way.giving_way(sight.snapshot.namespaces, _GIVE_WAY_SECONDS)
         found = [each for namespace in namespaces for each in sight.issues([namespace]).items()]
-        return dict(sorted(found, key=lambda each: (each[1].severity, each[0])))
+        return dict(sorted(found, key=lambda each: each[1].position))

@@ -44,7 +44,7 @@ def diagnose(
         for namespace in sorted(snapshot.namespaces if namespaces is None else set(namespaces))
         for issue in _issues_in(snapshot, now, policy, namespace)
     ]
-    return sorted(issues, key=lambda issue: (issue.severity, issue.namespace, issue.workload))
+    return sorted(issues, key=lambda issue: issue.position)
 
 
 def _issues_in(

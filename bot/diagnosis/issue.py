@@ -139,3 +139,8 @@ class Issue:
     def severity(self) -> tuple[bool, int, datetime]:
         """Sorts the worst first: nothing running, then priority, then age."""
         return self.running > 0, -self.priority, self.since
+
+    @property
+    def position(self) -> tuple[object, ...]:
+        """Like severity, with ties settled by name, so that a list of issues has one order."""
+        return self.severity, self.namespace, self.workload

@@ -94,9 +94,9 @@ class WorkloadContext:
     def age(self, since: datetime) -> str:
         return duration(self.now - since)
 
-    def ago(self, moment: datetime | None) -> str:
+    def ago(self, moment: datetime | None, after: str = ", ") -> str:
         """Words such as ", 4 min ago", or none for a time that is not known."""
-        return f", {self.age(moment)} ago" if moment and moment != EPOCH else ""
+        return f"{after}{self.age(moment)} ago" if moment and moment != EPOCH else ""
 
     def is_overdue(self, since: datetime | None, deadline: timedelta = DEADLINE) -> bool:
         return since is not None and since != EPOCH and self.now - since > deadline

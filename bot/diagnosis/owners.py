@@ -5,8 +5,8 @@ import re
 from bot.diagnosis.issue import Resolution, Workload
 from bot.model import KINDS, Snapshot
 from bot.model.base import EPOCH
-from bot.model.memo import memoized
 from bot.model.pods import Pod
+from bot.model.snapshot import memoized_by_namespace
 from bot.model.workloads import Controller, CronJob, Job
 
 CONTROLLERS: dict[str, type[Controller]] = {
@@ -33,17 +33,8 @@ def owner_chain(snapshot: Snapshot, pod: Pod) -> tuple[Workload, ...]:
     return owners
 
 
+@memoized_by_namespace
 def owners_from(snapshot: Snapshot, namespace: str, first: Workload) -> tuple[Workload, ...]:
-    return _owners_from(_controllers(snapshot), namespace, first)
-
-
-@memoized
-def _controllers(snapshot: Snapshot) -> Snapshot:
-    return snapshot.only(*CONTROLLERS.values())
-
-
-@memoized
-def _owners_from(snapshot: Snapshot, namespace: str, first: Workload) -> tuple[Workload, ...]:
     chain = [first]
     while (controller := controller_of(snapshot, namespace, chain[-1])) and (
         owner := controller.metadata.owner
@@ -54,7 +45,7 @@ def _owners_from(snapshot: Snapshot, namespace: str, first: Workload) -> tuple[W
     return tuple(chain)
 
 
-@memoized
+@memoized_by_namespace
 def pods_by_workload(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Pod]]:
     by_owner: dict[object, list[Pod]] = {}
     for pod in snapshot.pods_in(namespace):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
+from itertools import repeat
+from operator import sub
 from typing import TYPE_CHECKING, NamedTuple
 
 from bot.model import KINDS, Snapshot, Store
@@ -13,6 +15,7 @@ from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.quantities import Resources
 from bot.model.selectors import LabelSelector
+from bot.model.snapshot import memoized_by_namespace
 
 if TYPE_CHECKING:
     from bot.fit.node_label import LabelRule
@@ -166,17 +169,14 @@ def _labels(pod: Pod) -> Iterable[Hashable]:
 
 @memoized
 def _by_free(snapshot: Snapshot, resource: str) -> NodesByAmount:
-    free = [size.get(resource, 0) - used.get(resource, 0) for size, used in _node_usage(snapshot)]
-    return NodesByAmount(grouped(free))
+    used = map(dict.get, _requested(snapshot), repeat(resource), repeat(0))
+    return NodesByAmount(grouped([*map(sub, snapshot.nodes.sizes(resource), used)]))
 
 
 @memoized
-def _node_usage(snapshot: Snapshot) -> list[tuple[Resources, Resources]]:
-    """Returns each node's allocatable resources and the sum of its pods' requests."""
-    return [
-        (node.allocatable, snapshot.requested.get(node.name, _EMPTY))
-        for node in snapshot.nodes.nodes
-    ]
+def _requested(snapshot: Snapshot) -> list[Resources]:
+    """The sum of each node's pods' requests."""
+    return [*map(snapshot.requested.get, snapshot.nodes.index, repeat(_EMPTY))]
 
 
 @memoized
@@ -193,7 +193,7 @@ def _matching(snapshot: Snapshot, namespaces: frozenset[str], selector: LabelSel
     return [pod for pod in candidates if pod.node_name and selector.matches(pod.labels)]
 
 
-@memoized
+@memoized_by_namespace
 def _by_label(snapshot: Snapshot, namespace: str, key: str) -> dict[str, list[Pod]]:
     found: dict[str, list[Pod]] = {}
     for pod in snapshot.pods_in(namespace):

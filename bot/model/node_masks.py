@@ -1,7 +1,7 @@
 """Sets of nodes as bit masks, so that a rule is checked on 5,000 nodes in a few operations."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate
 from operator import or_
@@ -9,6 +9,8 @@ from typing import TypeVar
 
 Mask = int
 V = TypeVar("V")
+
+_FEW_VALUES = 32
 
 
 def union(masks: Iterable[Mask]) -> Mask:
@@ -25,12 +27,20 @@ def nth(mask: Mask, skipped: int) -> Mask:
     return 1 << bisect_left(ends, True, key=lambda end: (mask >> end).bit_count() <= skipped)
 
 
-def grouped(values: Iterable[V]) -> dict[V, Mask]:
+def grouped(values: Sequence[V]) -> dict[V, Mask]:
     """Maps each value to the nodes that have it. The nth value is the nth node's."""
-    having: dict[V, Mask] = {}
-    for index, value in enumerate(values):
-        having[value] = having.get(value, 0) | 1 << index
-    return having
+    having = dict.fromkeys(values, 0)
+    if len(having) > _FEW_VALUES:
+        for index, value in enumerate(values):
+            having[value] |= 1 << index
+        return having
+    # With a byte for each node, a value's mask is read as binary digits, without a loop.
+    codes = {value: code for code, value in enumerate(having)}
+    row = bytes(map(codes.__getitem__, reversed(values)))
+    return {
+        value: int(row.translate((b"0" * code + b"1").ljust(256, b"0")), 2)
+        for value, code in codes.items()
+    }
 
 
 def by_first_node(groups: Mapping[V, Mask]) -> dict[V, Mask]:

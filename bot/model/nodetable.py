@@ -1,16 +1,18 @@
 """A cluster's nodes, indexed by label, taint and size."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, compress, count, repeat
+from operator import attrgetter, is_not
 from typing import Any
 
 from bot.model.memo import Memo, memoized
 from bot.model.node_masks import Mask, NodesByAmount, by_first_node, grouped, lowest, union
-from bot.model.nodes import Node, NodeSpec, Taint
+from bot.model.nodes import Node, Taint
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
 _MAX_CHANGED_NODES = 100  # with more, rebuilding an index is quicker than updating it
+_LABELS, _ALLOCATABLE = "metadata.labels", "status.allocatable"
 
 
 class NodeTable:
@@ -22,9 +24,9 @@ class NodeTable:
         self.all: Mask = (1 << len(self.nodes)) - 1
         self.memo: Memo = {}
         self._base = base
-        pairs = enumerate(zip_longest(base.nodes if base else (), self.nodes))
-        self._differing = [index for index, (old, new) in pairs if old is not new]
-        own = {self.nodes[index].name: index for index in self._differing}
+        before = chain(base.nodes if base else (), repeat(None))
+        self._differing = [*compress(count(), map(is_not, self.nodes, before))]
+        own = {self.nodes[index].metadata.name: index for index in self._differing}
         self.index: dict[str, int] = base.index | own if base else own
 
     def __len__(self) -> int:
@@ -70,12 +72,16 @@ class NodeTable:
             yield self.nodes[index]
             index = digits.find("1", index + 1)
 
+    def names(self, mask: Mask) -> frozenset[str]:
+        names = self._column("metadata.name")
+        return frozenset(compress(names, map("1".__eq__, reversed(f"{mask:b}"))))
+
     def first(self, mask: Mask) -> Node:
         return self.nodes[lowest(mask).bit_length() - 1]
 
     @memoized
     def by_size(self, resource: str) -> NodesByAmount:
-        return NodesByAmount(self._by(_size, resource))
+        return NodesByAmount(self._by(_ALLOCATABLE, resource, 0))
 
     def largest(self, among: Mask, resource: str) -> Node:
         return self.first(self.by_size(resource).top(among))
@@ -86,7 +92,9 @@ class NodeTable:
     @memoized
     def domains(self, label: str) -> Mapping[str, Mask]:
         """The nodes with each value of a label."""
-        return {value: mask for value, mask in self._by(_label, label).items() if value is not None}
+        found = dict(self._by(_LABELS, label))
+        found.pop(None, None)
+        return found
 
     @memoized
     def domains_among(self, label: str, among: Mask) -> tuple[str, ...]:
@@ -94,7 +102,7 @@ class NodeTable:
         return tuple(value for value, mask in self.domains(label).items() if mask & among)
 
     def labelled(self, label: str) -> Mask:
-        return self.all & ~self._by(_label, label).get(None, 0)
+        return self.all & ~self._by(_LABELS, label).get(None, 0)
 
     def meeting(self, requirement: Requirement) -> Mask:
         domains = self.domains(requirement.key)
@@ -131,7 +139,7 @@ class NodeTable:
     def taints(self) -> Mapping[Taint, Mask]:
         """The nodes with each taint that keeps pods off."""
         found: dict[Taint, Mask] = {}
-        for spec, mask in self._by(_spec).items():
+        for spec, mask in self._by("spec").items():
             for taint in spec.taints:
                 if taint.effect in {"NoSchedule", "NoExecute"}:
                     without_time = Taint(taint.key, taint.value, taint.effect)
@@ -140,34 +148,36 @@ class NodeTable:
 
     @cached_property
     def cordoned(self) -> Mask:
-        return union(mask for spec, mask in self._by(_spec).items() if spec.unschedulable)
+        return union(mask for spec, mask in self._by("spec").items() if spec.unschedulable)
 
     @cached_property
     def label_keys(self) -> frozenset[str]:
-        return frozenset().union(*(node.labels for node in self.nodes))
+        return frozenset().union(*self._column(_LABELS))
 
     @memoized
-    def _by(self, trait: Callable[..., Any], *arguments: str) -> Mapping[Any, Mask]:
-        """The nodes with each value of a trait, such as a label or a size."""
+    def sizes(self, resource: str) -> list[int]:
+        """Each node's allocatable amount."""
+        return [allocatable.get(resource, 0) for allocatable in self._column(_ALLOCATABLE)]
+
+    @memoized
+    def _column(self, path: str) -> list[Any]:
+        return [*map(attrgetter(path), self.nodes)]
+
+    @memoized
+    def _by(self, path: str, *lookup: object) -> Mapping[Any, Mask]:
+        """The nodes with each value of a field. For a map, `lookup` is a key and its default."""
+        field = attrgetter(path)
+
+        def values(fields: Iterable[Any]) -> Iterable[Any]:
+            return map(dict.get, fields, *map(repeat, lookup)) if lookup else fields
+
         if not (base := self._base):
-            return grouped([trait(node, *arguments) for node in self.nodes])
-        groups, out_of_order = dict(base._by(trait, *arguments)), False
+            return grouped([*values(self._column(path))])
+        groups, out_of_order = dict(base._by(path, *lookup)), False
         for index in self._differing:
-            bit, new = 1 << index, trait(self.nodes[index], *arguments)
-            if index < len(base) and (old := trait(base.nodes[index], *arguments)) != new:
-                groups[old] &= ~bit
+            new, *old = values(map(field, (self.nodes[index], *base.nodes[index : index + 1])))
+            if old and old[0] != new:
+                groups[old[0]] &= ~(1 << index)
                 out_of_order = True
-            groups[new] = groups.get(new, 0) | bit
+            groups[new] = groups.get(new, 0) | 1 << index
         return by_first_node(groups) if out_of_order else groups
-
-
-def _label(node: Node, key: str) -> str | None:
-    return node.labels.get(key)
-
-
-def _size(node: Node, resource: str) -> int:
-    return node.allocatable.get(resource, 0)
-
-
-def _spec(node: Node) -> NodeSpec:
-    return node.spec

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from math import ceil
 
 from bot.model.base import FrozenMap
@@ -28,6 +29,7 @@ class Resources(FrozenMap[int]):
     __slots__ = ()
 
 
+@lru_cache(maxsize=1024)
 def parse_quantity(text: str) -> int:
     match = _QUANTITY.fullmatch(text.strip())
     if not match or match[2] not in _SUFFIXES:

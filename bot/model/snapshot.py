@@ -1,10 +1,11 @@
 """An immutable, indexed view of a cluster's objects at one moment."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar, cast
+from functools import wraps
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from bot.model.base import Key, Object
 from bot.model.events import Event
@@ -17,6 +18,8 @@ from bot.model.quantities import Resources
 from bot.model.workloads import Namespace
 
 O = TypeVar("O", bound=Object)  # noqa: E741
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 Pods = Mapping[Key, Pod]
 _EMPTY: Mapping[Any, Any] = {}
@@ -44,6 +47,8 @@ class Snapshot:
     # installed is neither here nor in `known`.
     unread: frozenset[str] = frozenset()
     memo: Memo = field(default_factory=dict, init=False, repr=False)
+    # The parts that `in_namespace` gave. A store hands those that are unchanged to its next one.
+    parts: dict[str, "Snapshot"] = field(default_factory=dict, init=False, repr=False)
 
     def get(self, type_: type[O], name: str, namespace: str = "") -> O | None:
         return cast(O | None, self.objects.get((type_, namespace), _EMPTY).get(name))
@@ -65,6 +70,18 @@ class Snapshot:
     def only(self, *types: type) -> "Snapshot":
         """Just these types' objects. Later snapshots share it, memo and all, until one changes."""
         return _only(self, types)
+
+    def in_namespace(self, namespace: str) -> "Snapshot":
+        """Just one namespace's objects, with its pods in `pods_by_namespace` alone."""
+        if part := self.parts.get(namespace):
+            return part
+        if self.scope == frozenset([namespace]):
+            return self
+        keys = ((type_, namespace) for type_ in _types(self))
+        objects = {key: self.objects[key] for key in keys if key in self.objects}
+        pods = {namespace: self.pods_by_namespace.get(namespace, _EMPTY)}
+        part = Snapshot(_NO_NODES, pods, {}, {}, {}, {}, {}, objects, frozenset(), frozenset(pods))
+        return self.parts.setdefault(namespace, part)
 
     def pods_in(self, namespace: str) -> Iterable[Pod]:
         return self.pods_by_namespace.get(namespace, _EMPTY).values()
@@ -90,6 +107,24 @@ class Snapshot:
         return "Node" in self.known and self.scope is None
 
 
+def memoized_by_namespace(
+    compute: Callable[[Snapshot, str, *Args], T],
+) -> Callable[[Snapshot, str, *Args], T]:
+    """Shows the function one namespace alone, and keeps its results until that one changes."""
+    cached = memoized(compute)
+
+    @wraps(compute)
+    def wrapper(snapshot: Snapshot, namespace: str, *args: *Args) -> T:
+        return cached(snapshot.in_namespace(namespace), namespace, *args)
+
+    return wrapper
+
+
+@memoized
+def _types(snapshot: Snapshot) -> set[type]:
+    return {type_ for type_, _ in snapshot.objects}
+
+
 @memoized
 def _only(snapshot: Snapshot, types: tuple[type, ...]) -> Snapshot:
     objects = {key: bucket for key, bucket in snapshot.objects.items() if key[0] in types}
@@ -104,7 +139,7 @@ def _only(snapshot: Snapshot, types: tuple[type, ...]) -> Snapshot:
     return part
 
 
-@memoized
+@memoized_by_namespace
 def _events_by_subject(snapshot: Snapshot, namespace: str) -> dict[tuple[str, str], list[Event]]:
     found: dict[tuple[str, str], list[Event]] = {}
     for event in sorted(snapshot.all(Event, namespace), key=lambda event: event.last_seen):

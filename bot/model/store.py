@@ -70,6 +70,7 @@ class Store:
         self._requested: dict[str, Resources] = {}
         self._nodes = NodeTable(())
         self._latest: Snapshot | None = None
+        self._parts: dict[str, Snapshot] = {}  # those of the last snapshot, which adds to them
         self._changes_since_sweep = 0
         for obj in objects:
             self.put(obj)
@@ -114,6 +115,7 @@ class Store:
         if latest and (latest.known, latest.scope, latest.taken_at, latest.unread) == asked:
             return latest
         self._refresh_nodes()
+        changed = self._by_namespace.changed | {namespace for _, namespace in self._objects.changed}
         self._latest = Snapshot(
             nodes=self._nodes,
             pods_by_namespace=self._by_namespace.freeze(),
@@ -130,6 +132,10 @@ class Store:
             taken_at=taken_at,
             unread=unread,
         )
+        # A copy, since another thread may be reading the last snapshot.
+        kept = self._parts.copy().items()
+        self._parts = self._latest.parts
+        self._parts.update((name, part) for name, part in kept if name not in changed)
         return self._latest
 
     def sweep(self) -> None:

@@ -6,7 +6,7 @@ catalogue is not in the cluster, so a refusal can be certain, and a success cann
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import ceil
 
 from bot.diagnosis.owners import is_node_bound
@@ -40,6 +40,8 @@ _OF_THE_MACHINE = (
 _MOST_CORES = 1024 * UNIT
 _INCLUSIVE = {"Gte": ("Gt", -1), "Lte": ("Lt", 1)}
 
+_Options = tuple[tuple[Requirement, ...], ...]  # a node must meet all rules of one
+
 
 @dataclass(frozen=True)
 class PoolFit:
@@ -53,7 +55,8 @@ class PoolFit:
     @cached_property
     def conflicts(self) -> list[Requirement]:
         """The pod's requirements that the pool cannot meet, of its closest alternative."""
-        return _conflicts(self.snapshot, self.spec, self.placement)[self.pool.name]
+        options = _options(self.spec, self.placement)
+        return _conflicts_by_pool(self.snapshot.only(NodePool), options)[self.pool.name]
 
     @cached_property
     def taints(self) -> list[Taint]:
@@ -66,7 +69,7 @@ class PoolFit:
     @property
     def is_for_others(self) -> bool:
         """Whether the pod selects another pool, by a label that someone chose."""
-        return any(not is_of_the_machine(rule.key) for rule in self.conflicts)
+        return _selects_another(self.conflicts)
 
     @property
     def is_selected(self) -> bool:
@@ -131,10 +134,13 @@ class PoolFit:
 
 
 def pool_fits(pod_fit: PodFit) -> list[PoolFit]:
-    snapshot = pod_fit.context.snapshot
+    """The pools that the pod can have meant, by weight, or else the one that comes closest."""
+    snapshot, spec = pod_fit.context.snapshot, pod_fit.pod.spec
     if not snapshot.all(NodePool) or is_node_bound(pod_fit.pod):
         return []
-    return _pool_fits(snapshot, pod_fit.pod.spec, tuple(_placement(pod_fit)))
+    placement = tuple(_placement(pod_fit))
+    pools = _meant(snapshot.only(NodePool), _options(spec, placement))
+    return [PoolFit(snapshot, pool, spec, placement) for pool in pools]
 
 
 def room_left(pool: NodePool) -> dict[str, int]:
@@ -198,18 +204,13 @@ def is_cpu_label(key: str) -> bool:
     return key.endswith(("/instance-cpu", "/sku-cpu"))
 
 
-@memoized
-def _conflicts(
-    snapshot: Snapshot, spec: PodSpec, placement: tuple[Requirement, ...]
-) -> dict[str, list[Requirement]]:
-    options = tuple(tuple(map(normalised, rules + placement)) for rules in alternatives(spec))
-    return _conflicts_by_pool(snapshot.only(NodePool), options)
+@lru_cache(maxsize=512)
+def _options(spec: PodSpec, placement: tuple[Requirement, ...]) -> _Options:
+    return tuple(tuple(map(normalised, rules + placement)) for rules in alternatives(spec))
 
 
 @memoized
-def _conflicts_by_pool(
-    pools: Snapshot, options: tuple[tuple[Requirement, ...], ...]
-) -> dict[str, list[Requirement]]:
+def _conflicts_by_pool(pools: Snapshot, options: _Options) -> dict[str, list[Requirement]]:
     """Many workloads have the same rules, and pools seldom change."""
     return {
         pool.name: min(
@@ -236,12 +237,16 @@ def _can_meet(pool: NodePool, rule: Requirement) -> bool:
 
 
 @memoized
-def _pool_fits(
-    snapshot: Snapshot, spec: PodSpec, placement: tuple[Requirement, ...]
-) -> list[PoolFit]:
-    pools = (pool for pool in snapshot.all(NodePool) if not pool.metadata.deletion_timestamp)
-    ordered = sorted(pools, key=lambda pool: (-pool.spec.weight, pool.name))
-    return [PoolFit(snapshot, pool, spec, placement) for pool in ordered]
+def _meant(pools: Snapshot, options: _Options) -> list[NodePool]:
+    conflicts = _conflicts_by_pool(pools, options)
+    living = (pool for pool in pools.all(NodePool) if not pool.metadata.deletion_timestamp)
+    ordered = sorted(living, key=lambda pool: (-pool.spec.weight, pool.name))
+    meant = [pool for pool in ordered if not _selects_another(conflicts[pool.name])]
+    return meant or sorted(ordered, key=lambda pool: len(conflicts[pool.name]))[:1]
+
+
+def _selects_another(conflicts: list[Requirement]) -> bool:
+    return any(not is_of_the_machine(rule.key) for rule in conflicts)
 
 
 def _placement(pod_fit: PodFit) -> Iterator[Requirement]:

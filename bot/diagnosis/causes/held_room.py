@@ -9,8 +9,8 @@ from itertools import islice, takewhile
 from bot.diagnosis.causes.blockers import Explainers
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.holders import holders_on, is_idle, pods_of, with_usage
-from bot.diagnosis.issue import ChangeKind, Holder, RecentChange
+from bot.diagnosis.holders import amounts_held, holder_of, is_idle, pods_of, with_usage
+from bot.diagnosis.issue import ChangeKind, Holder, RecentChange, Workload
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.pod_fit import is_device
@@ -63,7 +63,7 @@ class HeldRoom:
             text = say(
                 "{} arrived{}, and took {}.",
                 self.name_of(holder),
-                self.context.ago(holder.since).removeprefix(","),
+                self.context.ago(holder.since, after=" "),
                 measure(self.resource, holder.amount),
             )
             yield RecentChange(ChangeKind.NEIGHBOUR, holder.since, text)
@@ -77,18 +77,20 @@ class HeldRoom:
     def name_of(self, holder: Holder) -> Span:
         return workload_name(holder.namespace, holder.workload, self.context.namespace)
 
-    def _others(self) -> Iterator[Holder]:
+    def _others(self) -> Iterator[tuple[str, Workload, int]]:
         own = self.context.namespace, self.context.workload
-        holders = holders_on(self.context.snapshot, self.nodes, self.resource)
-        return (holder for holder in holders if holder[:2] != own)
+        amounts = amounts_held(self.context.snapshot, self.nodes, self.resource)
+        return (held for held in amounts if held[:2] != own)
 
     def _that_matter(self, may_see: Callable[[str], bool]) -> Iterator[Holder]:
         asked = self.shortage.pod.requests[self.resource]
         free = self.shortage.free(self.shortage.roomiest(self.resource), self.resource)
         least = _MANY_PODS if self.resource == "pods" else min(asked // 4, asked - free)
-        for holder in takewhile(lambda holder: holder.amount >= least, self._others()):
-            if may_see(holder.namespace):
-                yield with_usage(self.context.snapshot, holder, self.nodes)
+        snapshot = self.context.snapshot
+        for namespace, workload, _ in takewhile(lambda held: held[2] >= least, self._others()):
+            if may_see(namespace):
+                holder = holder_of(snapshot, namespace, workload, self.nodes, self.resource)
+                yield with_usage(snapshot, holder, self.nodes)
 
     def _is_new(self, holder: Holder) -> bool:
         """Whether it came after this workload, not long before the wait, and took a pod's worth."""
@@ -111,7 +113,7 @@ class HeldRoom:
         hidden = (
             0
             if is_all_seen
-            else sum(holder.amount for holder in self._others() if not may_see(holder.namespace))
+            else sum(held for namespace, _, held in self._others() if not may_see(namespace))
         )
         if not named:
             return say("Other namespaces hold {} there.", measure(self.resource, hidden))

@@ -53,7 +53,7 @@ def preempting(context: WorkloadContext, pod: Pod) -> Finding | None:
             "{} {} should have stopped{}.",
             making_room,
             shown,
-            context.ago(late.deadline).removeprefix(","),
+            context.ago(late.deadline, after=" "),
         )
         summary = say(
             "Find what holds {} up: a finalizer, or the kubelet of {}.", shown, node(host)

@@ -17,7 +17,7 @@ from bot.diagnosis.phrases import kubectl, quote
 from bot.diagnosis.text import Text, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH, find_condition
-from bot.model.memo import memoized
+from bot.model.snapshot import memoized_by_namespace
 from bot.model.workloads import Controller
 
 _QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
@@ -121,7 +121,7 @@ def missing_pods(snapshot: Snapshot, namespace: str) -> Iterator[MissingPods]:
                     yield MissingPods(owner, missing, *found)
 
 
-@memoized
+@memoized_by_namespace
 def _made(snapshot: Snapshot, namespace: str) -> Counter[Workload]:
     owners = (pod.owner for pod in snapshot.pods_in(namespace) if not pod.deleted)
     return Counter(Workload(owner.kind, owner.name) for owner in owners if owner)

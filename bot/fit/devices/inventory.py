@@ -91,7 +91,7 @@ class Inventory:
 
     @memoized
     def by_value(self, name: str) -> Mapping[Trait | None, Devices]:
-        return grouped(traits.get(name) for traits in self._traits())
+        return grouped([traits.get(name) for traits in self._traits()])
 
     def value_of(self, device: Devices, name: str) -> Trait | None:
         return self._traits()[device.bit_length() - 1].get(name)
@@ -105,8 +105,10 @@ class Inventory:
         self, names: tuple[str, ...]
     ) -> Mapping[tuple[str, tuple[tuple[str, Trait], ...]], Devices]:
         return grouped(
-            (entry.driver, tuple((name, traits[name]) for name in names if name in traits))
-            for entry, traits in zip(self.entries, self._traits(), strict=True)
+            [
+                (entry.driver, tuple((name, traits[name]) for name in names if name in traits))
+                for entry, traits in zip(self.entries, self._traits(), strict=True)
+            ]
         )
 
 

@@ -187,7 +187,7 @@ def with_karpenter(
         and (fit.is_selected or not by_hand or not (fit.taints or fit.conflicts))
     ]
     if not meant and (fits or not (said or workers & ~by_hand)):
-        return _with_unknown_label(finding, fits) if fits and not workers else None
+        return _with_unknown_label(finding, fits[0]) if fits and not workers else None
     # With no node to speak of, the pools are the whole answer.
     blocked = finding.text if workers or not meant or finding.no_fit is None else ()
     finding = replace(finding, text=blocked, ruled_out=finding.ruled_out | BY_HAND)
@@ -236,15 +236,14 @@ def _cause_of(fit: PoolFit) -> Cause:
     return Cause.SELECTOR if fit.conflicts else Cause.TAINT if fit.taints else Cause.RESOURCES
 
 
-def _with_unknown_label(finding: Finding, fits: list[PoolFit]) -> Finding:
-    closest = min(fits, key=lambda fit: len(fit.conflicts))
+def _with_unknown_label(finding: Finding, closest: PoolFit) -> Finding:
     rule = next(rule for rule in closest.conflicts if not is_of_the_machine(rule.key))
     if has_selector_typo(finding) or rule.key in {HOSTNAME, NAME_FIELD}:
         return replace(finding, ruled_out=finding.ruled_out | BY_HAND)
     return replace(
         finding,
         text=joined([finding.text, say("No Karpenter pool makes such a node.")]),
-        evidence=(UnknownLabel(rule, [fit.pool for fit in fits]), *finding.evidence),
+        evidence=(UnknownLabel(rule, [*closest.snapshot.all(NodePool)]), *finding.evidence),
         ruled_out=finding.ruled_out | BY_HAND,
     )
 

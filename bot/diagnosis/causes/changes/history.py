@@ -18,9 +18,9 @@ from bot.diagnosis.revisions import (
 )
 from bot.model import Snapshot
 from bot.model.base import Labels, find_condition
-from bot.model.memo import memoized
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
+from bot.model.snapshot import memoized_by_namespace
 from bot.model.workloads import ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet
 
 _MOST_COMPARED = 3
@@ -69,9 +69,10 @@ def unfinished_rollout(context: WorkloadContext) -> History | None:
 
 
 def is_of(pod: Pod, revision: Revision) -> bool:
-    hashes = (pod.labels[key] for key in REVISION_LABELS & pod.labels.keys())
-    is_its_owner = pod.owner is not None and pod.owner.name == revision.name
-    return is_its_owner or any(map(revision.name.endswith, hashes))
+    if pod.owner and pod.owner.name == revision.name:
+        return True
+    mark = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
+    return bool(mark and revision.name.endswith(mark))
 
 
 def pod_of(context: WorkloadContext, stuck: Pod, revision: Revision, spec: PodSpec) -> Pod:
@@ -110,7 +111,7 @@ def _from_pods(context: WorkloadContext) -> History | None:
     return History(Revision(0, "", new.created, new.spec), [Revision(0, name, None, template)])
 
 
-@memoized
+@memoized_by_namespace
 def _revisions(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Revision]]:
     """Each workload's revisions, newest first."""
     records = [

@@ -10,7 +10,7 @@ from bot.diagnosis.text import Role, Span, Text, name, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH
 from bot.model.events import Event
-from bot.model.memo import memoized
+from bot.model.snapshot import memoized_by_namespace
 from bot.model.storage import Claim
 from bot.model.workloads import Controller, HorizontalPodAutoscaler
 
@@ -98,7 +98,7 @@ def _by_claims(context: WorkloadContext, controller: Controller) -> tuple[int, d
     return None
 
 
-@memoized
+@memoized_by_namespace
 def _preemptions(snapshot: Snapshot, namespace: str) -> list[Event]:
     events = (event for event in snapshot.all(Event, namespace) if event.reason == "Preempted")
     return sorted(events, key=lambda event: event.last_seen, reverse=True)

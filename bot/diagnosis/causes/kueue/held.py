@@ -14,9 +14,9 @@ from bot.diagnosis.phrases import kubectl
 from bot.diagnosis.text import name, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH, find_condition
-from bot.model.memo import memoized
 from bot.model.pods import Pod
 from bot.model.queues import QUEUE_NAME, KueueWorkload
+from bot.model.snapshot import memoized_by_namespace
 from bot.model.workloads import Job
 
 _TOPOLOGY_GATE = f"{GROUP}/topology"
@@ -86,7 +86,7 @@ def _being_placed(context: WorkloadContext, pod: Pod, workload: KueueWorkload | 
     return Finding(Cause.NOT_ADMITTED, text, [fix])
 
 
-@memoized
+@memoized_by_namespace
 def _by_owner(snapshot: Snapshot, namespace: str) -> dict[Workload, KueueWorkload]:
     """The newest unfinished Workload of each owner."""
     workloads = (w for w in snapshot.all(KueueWorkload, namespace) if not w.has("Finished"))

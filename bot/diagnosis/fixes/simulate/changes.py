@@ -12,6 +12,7 @@ from bot.diagnosis.fixes.simulate.rollout import Rollout
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.revisions import is_mid_rollout
 from bot.fit import SnapshotOverlay
+from bot.fit.node_affinity import selected
 from bot.fit.placement import (
     MAX_INTERDEPENDENT_PODS,
     depends_on_node_choice,
@@ -99,14 +100,21 @@ def _overlay_with_nodes(
 def _waiting_for_nodes(
     snapshot: Snapshot, edits: frozenset[NodeEdit], models: frozenset[Node]
 ) -> list[Pod]:
-    """The waiting pods that may fit after these changes, if every cordon were lifted too."""
+    """The waiting pods that may take the changed nodes, if every cordon were lifted too."""
     nodes = snapshot.nodes
     closed = nodes.cordoned | union(on for taint, on in nodes.taints.items() if taint.key == CORDON)
     opened = [*edits, *(NodeEdit(node.name) for node in nodes.members(closed))]
     overlay = SnapshotOverlay(snapshot, nodes=_changed_nodes(nodes, opened, models))
+    changed = overlay.nodes.named(edit.name for edit in opened) | overlay.nodes.all & ~nodes.all
     waiting = (pod for pod in snapshot.unscheduled_pods() if not pod.spec.scheduling_gates)
     runs = (list(alike) for _, alike in groupby(waiting, lambda pod: (pod.spec, pod.labels)))
-    return [pod for alike in runs if may_become_feasible(alike[-1], overlay) for pod in alike]
+    return [
+        pod
+        for alike in runs
+        if selected(alike[-1].spec, overlay.nodes) & changed
+        if may_become_feasible(alike[-1], overlay)
+        for pod in alike
+    ]
 
 
 def _changed_nodes(

@@ -92,8 +92,9 @@ class Terminal:
     def _fixes(self, fixes: Iterable[Fix]) -> None:
         for fix in fixes:
             mark, style = ("✔", "green") if fix.proven else ("→", "")
-            self.line(say("{} {}", mark, fix.headline), style, indent=2)
-            risk = () if fix.tier is Tier.DRASTIC else fix.risk  # the headline has that one
+            is_drastic = fix.tier is Tier.DRASTIC
+            self.line(say("{} {}", mark, fix.headline), "yellow" if is_drastic else style, indent=2)
+            risk = () if is_drastic else fix.risk  # the headline has that one
             if remarks := joined([risk, fix.source_note]):
                 self.line(remarks, "dim", indent=4)
             change = yaml.safe_dump(fix.source_change, sort_keys=False) if fix.source_change else ""

@@ -188,7 +188,7 @@ def _unallocatable(wanted: tuple[PodClaim, ...], among: Mask, overlay: SnapshotO
     if any(option.failing for option in options):
         yield Unchecked("its device selector, which fails on some devices")
     if inventory.incomplete and any(map(wants_all, needs)):
-        yield Unchecked("its claim on all devices, while a driver's list of them is incomplete")
+        yield Unchecked("its claim on all devices")
 
     suitable, open_ = _suitable(_hardware(snapshot), specs)[1], _open_nodes(snapshot, specs)
     held = claims.held(overlay)

@@ -9,6 +9,7 @@ from math import ceil
 from bot.model.base import FrozenMap
 
 UNIT = 1000
+MI, GI = 2**20 * UNIT, 2**30 * UNIT
 
 _BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
 _DECIMAL = {"k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15, "E": 10**18}

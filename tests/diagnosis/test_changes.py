@@ -21,6 +21,7 @@ from tests.support.builders import (
     node,
     pod,
     spread,
+    volume,
     workload,
 )
 from tests.support.rollouts import established, rolled
@@ -103,8 +104,10 @@ def test_an_image_is_named_and_env_and_args_never_are():
     ("metadata", "way"),
     [
         ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "helm -n shop rollback shop"),
-        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, "Git"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, "suspend kustomization shop"),
+        ({"labels": {"helm.toolkit.fluxcd.io/name": "shop"}}, "suspend helmrelease shop"),
         ({"labels": {"argocd.argoproj.io/instance": "shop"}}, "Git"),
+        ({"labels": {"argocd.argoproj.io/instance": "apps_shop"}}, "argocd app set apps/shop"),
     ],
 )
 def test_a_managed_workload_is_rolled_back_where_it_is_managed(metadata, way):
@@ -238,3 +241,31 @@ def test_a_paused_rollout_is_resumed_to_be_rolled_back():
     fix = next(the_issue(N1, rolled({}, {"cpu": 8}, extra={"paused": True})).fixes())
 
     assert [plain(line).split()[4] for line in fix.commands] == ["resume", "undo"]
+
+
+def test_a_revision_with_two_faults_has_both_told():
+    old, new = {"nodeSelector": {"pool": "web"}}, {"nodeSelector": {"pool": "wbe"}, "cpu": 8}
+    [change] = the_issue(node("n1", labels={"pool": "web"}), rolled(old, new)).changed
+
+    assert marked(change.text) == ["cpu", "100m", "8", "pool=web", "pool=wbe"]
+
+
+def test_the_loss_of_a_volumes_zone_is_told():
+    lost = [closed(name, "unreachable", ready="Unknown") for name in ("n2", "n3")]
+    for host in lost:
+        host["metadata"]["labels"][ZONE] = "c"
+    storage = [volume("disk", zone="c"), claim("data", volume="disk")]
+    issue = the_issue(
+        node("n1", labels={ZONE: "a"}), lost, storage, established(deployment(claims=["data"]), [])
+    )
+
+    assert [change.kind for change in issue.changed] == [ChangeKind.ZONE_LOST]
+
+
+def test_the_cordon_of_a_node_that_is_being_reclaimed_goes_unsaid():
+    going = node("n1", taints=["aws-node-termination-handler/spot-itn"], cordoned=True)
+
+    assert marked(the_issue(going, established(deployment(), [])).explanation) == [
+        "n1",
+        "aws-node-termination-handler/spot-itn",
+    ]

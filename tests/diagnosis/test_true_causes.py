@@ -38,7 +38,7 @@ from tests.support.builders import (
     volume,
     workload,
 )
-from tests.support.stuck import marked, outlines, the_issue, with_pods
+from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
 
 SANDBOX = ("FailedCreatePodSandBox", "connection reset by peer")
 UNANSWERED = (
@@ -304,3 +304,27 @@ def test_details_name_the_unread_kinds_that_bear_on_the_cause():
     [issue] = diagnose(replace(snapshot(N1, *web(cpu=8)), unread=unread), NOW)
 
     assert [*map(marked, issue.notes)] == [["pods.metrics.k8s.io"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "on", "is_blamed"),
+    [
+        ("ebs-csi-controller", [], True),
+        ("ebs-csi-controller", ["n1"], False),
+        ("efs-csi-controller", [], False),
+    ],
+)
+def test_a_volume_that_is_not_made_is_traced_to_its_pending_provisioner(name, on, is_blamed):
+    controller = with_pods(workload("Deployment", name, 2, "kube-system", cpu=3), on)
+    fast = storage_class("fast", "ebs.csi.aws.com", waits=True)
+    [issue] = [one for one in issues(provisioning(), fast, controller) if one.namespace == "shop"]
+
+    assert (f"kube-system/{name}" in marked(issue.explanation)) == is_blamed
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("ReadWriteOnce", "gp3"), ("ReadWriteMany", "efs")])
+def test_a_claim_without_a_default_is_given_a_class_that_suits_its_access_mode(mode, expected):
+    classes = [storage_class("gp3", "ebs.csi.aws.com"), storage_class("efs", "efs.csi.aws.com")]
+    made = claim("data", None, mode=mode)
+
+    assert outlines(the_issue(N1, classes, made, web(claims=["data"])))[0][-1] == expected

@@ -194,3 +194,13 @@ def test_a_sweep_frees_the_specs_of_pods_that_are_gone_unless_another_cluster_is
     large = Store(slim(pod(f"web-{number}")) for number in range(3000))
     large.sweep()
     assert is_shared_after_churn()
+
+
+def test_what_is_known_of_a_namespace_lasts_until_that_namespace_changes():
+    store = Store([slim(pod("web")), slim(pod("etl", "ml"))])
+    shop, ml = map(store.snapshot().in_namespace, ["shop", "ml"])
+
+    store.put(slim(b.deployment("train", namespace="ml")))
+
+    assert store.snapshot().in_namespace("shop") is shop
+    assert store.snapshot().in_namespace("ml") is not ml

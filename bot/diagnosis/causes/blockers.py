@@ -4,6 +4,7 @@ from typing import Any
 
 from bot.diagnosis.causes import (
     devices,
+    held_devices,
     host_ports,
     node_health,
     node_selectors,
@@ -53,7 +54,7 @@ EXPLAINERS: dict[type[Blocker], type[BlockerExplainer[Any]]] = {
     dynamic_resources.DeviceClaimUnusable: devices.UnusableDeviceClaim,
     dynamic_resources.DevicesElsewhere: devices.AllocatedElsewhere,
     dynamic_resources.NoSuchDevices: devices.MissingDevices,
-    dynamic_resources.DevicesInUse: devices.HeldDevices,
+    dynamic_resources.DevicesInUse: held_devices.HeldDevices,
 }
 
 Explainers = list[BlockerExplainer[Any]]

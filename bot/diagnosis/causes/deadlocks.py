@@ -1,6 +1,7 @@
 """Waits that never end, because the workload waits for itself."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from bot.diagnosis.advice import advice
@@ -8,10 +9,11 @@ from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
 from bot.diagnosis.phrases import pod_name
-from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.pod_fit import PodFit, is_device
 from bot.diagnosis.revisions import of_another_revision
 from bot.diagnosis.text import name, node, say
 from bot.fit.claims import claims_of
+from bot.fit.dynamic_resources import DevicesInUse
 from bot.fit.filters import feasible_nodes
 from bot.fit.inter_pod_affinity import AntiAffinityConflict, ExistingAntiAffinityConflict
 from bot.fit.node_ports import PortTaken
@@ -54,11 +56,29 @@ def held_by_old_pods(pod_fit: PodFit) -> Cause | None:
     # Where a node is merely full, the rule is not the only thing in the way.
     if not old or pod_fit.intended & ~others & ~union(blocker.nodes for blocker in rules):
         return None
+    return _EXCLUSIVE[type(rules[0])] if _fits_without(pod_fit, old) else None
+
+
+def lacks_devices_of_old_pods(pod_fit: PodFit) -> bool:
+    """Whether the new pod is short of a device, and would fit if the old pods gave up theirs."""
+    is_short = any(
+        isinstance(blocker, DevicesInUse)
+        or (
+            isinstance(blocker, ResourceShortage)
+            and any(map(is_device, blocker.short_on(pod_fit.intended)))
+        )
+        for blocker in pod_fit.fit.blockers_on(pod_fit.intended)
+    )
+    old = (pod for pod in pod_fit.context.placed if of_another_revision(pod, pod_fit.pod))
+    return is_short and _fits_without(pod_fit, old)
+
+
+def _fits_without(pod_fit: PodFit, pods: Iterable[Pod]) -> bool:
     overlay = pod_fit.overlay.copy()
-    for pod in old:
+    for pod in pods:
         if pod.key not in overlay.removed:
             overlay.remove(pod)
-    return _EXCLUSIVE[type(rules[0])] if feasible_nodes(pod_fit.pod, overlay) else None
+    return bool(feasible_nodes(pod_fit.pod, overlay))
 
 
 def volume_deadlock(context: WorkloadContext, pod: Pod) -> Finding | None:

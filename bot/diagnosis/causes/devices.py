@@ -1,15 +1,14 @@
-"""Device claims that cannot be allocated: no such device, or none that is free."""
+"""Device claims that could not be allocated even if every device were free."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
-from bot.diagnosis.issue import Cause, SharedCause
-from bot.diagnosis.phrases import pod_names
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.issue import Cause
+from bot.diagnosis.spelling import is_respelling, near_misses
 from bot.diagnosis.text import Text, counted, listed, name, node, resource, say, sentence
-from bot.fit.devices import claims
 from bot.fit.devices.allocator import Need, Option, can_allocate, needs_of
 from bot.fit.devices.claims import DeviceProblem, PodClaim
 from bot.fit.devices.inventory import Devices, Inventory, Trait, inventory_of
@@ -17,7 +16,6 @@ from bot.fit.devices.outcome import Outcome
 from bot.fit.dynamic_resources import (
     DeviceClaimUnusable,
     DevicesElsewhere,
-    DevicesInUse,
     NoSuchDevices,
     nodes_by_reach,
     reach_of,
@@ -25,8 +23,7 @@ from bot.fit.dynamic_resources import (
 from bot.model import Snapshot
 from bot.model.devices import Capacity, DeviceClass, ResourceClaim, ResourceClaimTemplate
 from bot.model.memo import memoized
-from bot.model.node_masks import Mask, union
-from bot.model.pods import Pod
+from bot.model.node_masks import Mask
 
 _LONGEST_SELECTOR = 200
 
@@ -145,107 +142,83 @@ class MissingDevices(BlockerExplainer[NoSuchDevices]):
         )
 
     def predicate(self) -> Text:
-        wanted = _wanted(self.need.options[-1]) if self.need else _all_of(self.blocker.needs)
+        wanted = (
+            describe_option(self.need.options[-1])
+            if self.need
+            else describe_needs(self.blocker.needs)
+        )
         return say("{} not have {}", self.group.agree("does", "do"), wanted)
 
     def headline(self) -> Text:
         if not self.need:
-            return say("No node has all that it claims at once: {}.", _all_of(self.blocker.needs))
+            return say(
+                "No node has all that it claims at once: {}.", describe_needs(self.blocker.needs)
+            )
         option, inventory = self.need.options[-1], inventory_of(self.snapshot)
         class_name = resource(option.request.device_class_name)
         if not option.of_class:
             return say("No driver publishes a device of the class {}.", class_name)
         if not option.matching:
             expression, among = _first_unmet(inventory, option)
+            values = _values(inventory, inventory.names_in(expression), among)
             return say(
                 "No device of the class {} meets the selector {}.{}",
                 class_name,
                 _selector(expression),
-                _what_they_have(inventory, expression, among),
+                values and say(" They have {}.", values),
             )
         if option.request.wants_all and inventory.incomplete:
-            return say("It claims {}, and a driver's list of them is incomplete.", _wanted(option))
-        most, host = _most(self.snapshot, self.group.mask, option.matching)
+            return say(
+                "It claims {}, and a driver's list of them is incomplete.", describe_option(option)
+            )
+        most, host = most_on_a_node(self.snapshot, self.group.mask, option.matching)
         if not most:
-            return say("It claims {}, and no node reaches one.", _wanted(option))
-        is_count = most < option.request.count and not option.request.wants_all
-        held = say("the most on a node is {} ({})", most, node(host)) if is_count else ()
-        return say("It claims {}, and {}.", _wanted(option), held or "no node has those")
+            return say("It claims {}, and no node reaches one.", describe_option(option))
+        if most < option.request.count and not option.request.wants_all:
+            lack = say("the most on a node is {} ({})", most, node(host))
+        elif option.same:
+            there = option.matching & reach_of(host, self.pod_fit.overlay)
+            values = _values(inventory, [key for _, key in option.same], there)
+            lack = say("those on {} differ{}", node(host), values and say(": {}", values))
+        else:
+            lack = say("no node has those")
+        return say("It claims {}, and {}.", describe_option(option), lack)
+
+    @property
+    def respelling(self) -> tuple[str, str] | None:
+        """A string in the selector that nothing meets, and how the devices spell it."""
+        option, inventory = self.need and self.need.options[-1], inventory_of(self.snapshot)
+        if not option or option.matching or not option.of_class:
+            return None
+        expression, among = _first_unmet(inventory, option)
+        pairs = (
+            (written, had)
+            for written in re.findall(r"==\s*[\"']([^\"']+)", expression)
+            for key in inventory.names_in(expression)
+            for had in _spellings(inventory, key, among)
+            if written != had and is_respelling(written, had)
+        )
+        return next(pairs, None)
 
     def notes(self) -> Iterator[Text]:
         if self.need and len(self.need.options) > 1:
             yield say("That is its last choice, and those before it cannot be met either.")
 
 
-class HeldDevices(BlockerExplainer[DevicesInUse]):
-    cause = Cause.DEVICE_CLAIM
-    solved_by_new_node = True
-
-    @cached_property
-    def wanted(self) -> Devices:
-        return union(option.matching for need in self.blocker.needs for option in need.options)
-
-    @cached_property
-    def nearest(self) -> tuple[int, str]:
-        """The most such devices that are free on one of the nodes, and its name."""
-        free = self.wanted & ~claims.held(self.pod_fit.overlay)
-        return _most(self.snapshot, self.group.mask, free)
-
-    @cached_property
-    def holders(self) -> list[Pod]:
-        """The pods that hold such devices on the nearest node, those of other workloads first."""
-        there = self.wanted & reach_of(self.nearest[1], self.pod_fit.overlay)
-        found = (
-            self.snapshot.pods_by_namespace.get(claim.namespace, {}).get(
-                (claim.namespace, user.name)
-            )
-            for claim in claims.holding(self.snapshot, there)
-            for user in claim.status.reserved_for
-        )
-        own = {pod.key for pod in self.context.pods}
-        pods = {pod.key: pod for pod in found if pod}
-        return sorted(pods.values(), key=lambda pod: (pod.key in own, pod.created, pod.key))
-
-    def predicate(self) -> Text:
-        return say("{} too few free devices of {}", self.group.agree("has", "have"), self._classes)
-
-    def headline(self) -> Text:
-        most, host = self.nearest
-        return say(
-            "Not enough free devices: it claims {}, and {}.",
-            _all_of(self.blocker.needs),
-            say("the most free on a node is {} ({})", most, node(host))
-            if most
-            else "all such are in use",
-        )
-
-    def notes(self) -> Iterator[Text]:
-        if self.holders:
-            who = pod_names(self.holders, self.pod.namespace, 3)
-            yield say("On {} they are held by {}.", node(self.nearest[1]), who)
-
-    def root(self) -> SharedCause:
-        key = f"devices:{','.join(self.blocker.class_names)}:{self.group.first.name}"
-        return SharedCause(key, say("Not enough free devices of {}.", self._classes))
-
-    @property
-    def _classes(self) -> Text:
-        return say("the class {}", listed([*map(resource, self.blocker.class_names)], last="or"))
-
-
-def _wanted(option: Option) -> Text:
+def describe_option(option: Option) -> Text:
     request = option.request
     same = listed([name(attribute) for _, attribute in option.same])
     return say(
-        "{} of the class {}{}",
+        "{} of the class {}{}{}",
         "all of a node's devices" if request.wants_all else counted(request.count, "device"),
         resource(request.device_class_name),
+        say(" that its selector allows") if option.matching != option.of_class else (),
         same and say(" with the same {}", same),
     )
 
 
-def _all_of(needs: tuple[Need, ...]) -> Text:
-    return listed([listed([*map(_wanted, need.options)], last="or else") for need in needs])
+def describe_needs(needs: tuple[Need, ...]) -> Text:
+    return listed([listed([*map(describe_option, need.options)], last="or else") for need in needs])
 
 
 def _reaches(snapshot: Snapshot, among: Mask) -> list[tuple[Devices, Mask]]:
@@ -253,7 +226,7 @@ def _reaches(snapshot: Snapshot, among: Mask) -> list[tuple[Devices, Mask]]:
 
 
 @memoized
-def _most(snapshot: Snapshot, among: Mask, devices: Devices) -> tuple[int, str]:
+def most_on_a_node(snapshot: Snapshot, among: Mask, devices: Devices) -> tuple[int, str]:
     """The most of these devices that one of the nodes reaches, and its name."""
     counts = [((reach & devices).bit_count(), nodes) for reach, nodes in _reaches(snapshot, among)]
     most, nodes = max(counts, key=lambda pair: pair[0], default=(0, 0))
@@ -276,13 +249,19 @@ def _first_unmet(inventory: Inventory, option: Option) -> tuple[str, Devices]:
     return selector.cel.expression, among
 
 
-def _what_they_have(inventory: Inventory, expression: str, among: Devices) -> Text:
-    facts = []
-    for key in inventory.names_in(expression):
-        values = (value for value, had in inventory.by_value(key).items() if value and had & among)
-        if shown := [name(_spelled(value)) for value in values]:
-            facts.append(say("{} = {}", name(key.partition("/")[2]), listed(shown, last="or")))
-    return say(" They have {}.", listed(facts)) if facts else ()
+def _values(inventory: Inventory, keys: Iterable[str], among: Devices) -> Text:
+    """What the devices have, such as "model = a100 or t4"."""
+    facts = [
+        say("{} = {}", name(key.partition("/")[2]), listed([*map(name, had)], last="or"))
+        for key in keys
+        if (had := _spellings(inventory, key, among))
+    ]
+    return listed(facts)
+
+
+def _spellings(inventory: Inventory, key: str, among: Devices) -> list[str]:
+    values = inventory.by_value(key).items()
+    return [_spelled(value) for value, had in values if value and had & among]
 
 
 def _spelled(trait: Trait) -> str:

@@ -10,9 +10,15 @@ from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.blockers import Explainers, explainer_for, nearest_first
 from bot.diagnosis.causes.device_plugins import absent_plugin
 from bot.diagnosis.causes.finding import Finding, NoFit
+from bot.diagnosis.causes.held_devices import HeldDevices
 from bot.diagnosis.causes.held_room import held_room
 from bot.diagnosis.causes.lost_nodes import eviction
-from bot.diagnosis.causes.node_health import UnhealthyNode, is_long_standing, repair_node
+from bot.diagnosis.causes.node_health import (
+    CordonedNode,
+    UnhealthyNode,
+    is_long_standing,
+    repair_node,
+)
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.volumes import VolumeNodeConflict, stranded_claims
@@ -68,6 +74,7 @@ def _on_intended_nodes(pod_fit: PodFit, trusted: bool) -> Finding:
         ),
         no_fit=NoFit(pod_fit, lead, trusted),
         evidence=(held,) if held and not lost else (),
+        holders=tuple(next((one.others[:5] for one in lead if isinstance(one, HeldDevices)), ())),
         notes=tuple(filter(None, [_other_groups(rest), _unintended_nodes(pod_fit)])),
     )
     if lost:
@@ -197,6 +204,9 @@ def _leading(group: NodeGroup, explainers: Explainers) -> Text:
 
 
 def _clause(group: NodeGroup, explainers: Explainers) -> Text:
+    if any(isinstance(cause, UntoleratedTaint) and cause.is_removal for cause in explainers):
+        # Its cordon is part of that.
+        explainers = [cause for cause in explainers if not isinstance(cause, CordonedNode)]
     predicates = list(dict.fromkeys(cause.predicate() for cause in explainers))
     return say("{} {}", group.subject, listed(predicates, most=4))
 

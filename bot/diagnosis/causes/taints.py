@@ -45,6 +45,12 @@ class UntoleratedTaint(BlockerExplainer[Tainted]):
     def is_temporary(self) -> bool:
         return self.is_start_up or is_temporary_taint(self.blocker.taint.key)
 
+    @property
+    def is_removal(self) -> bool:
+        return self.is_temporary and not (
+            self.is_start_up or is_unfit_taint(self.blocker.taint.key)
+        )
+
     @cached_property
     def since(self) -> datetime | None:
         """When the last of the nodes got the taint. A start-up taint comes with its node."""

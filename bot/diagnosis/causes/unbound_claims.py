@@ -1,14 +1,18 @@
 """Why nothing gives a claim its volume: a volume that nearly suits, or an absent driver."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
-from bot.diagnosis.phrases import kubectl, patch_json
+from bot.diagnosis.owners import owner_chain, pods_by_workload
+from bot.diagnosis.phrases import kubectl, patch_json, workload_name
 from bot.diagnosis.text import Text, amount, listed, name, say
 from bot.model import Snapshot
+from bot.model.memo import memoized
+from bot.model.pods import Pod
 from bot.model.storage import Claim, CsiNode, PersistentVolume, StorageClass
 
 # Kubernetes hands these built-in provisioners' work to a CSI driver, which must be installed.
@@ -21,6 +25,7 @@ _MIGRATED = {
     "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
 }
 _MOST_COMPARED = 200
+_COMMON_WORDS = {"io", "com", "k8s", "sigs", "csi", "provisioner", "local", "cluster", "external"}
 
 
 class WhyUnbound(NamedTuple):
@@ -31,7 +36,8 @@ class WhyUnbound(NamedTuple):
 def why_unbound(snapshot: Snapshot, claim: Claim) -> WhyUnbound | None:
     storage_class = snapshot.get(StorageClass, claim.class_name)
     if storage_class and storage_class.provisions and not claim.spec.volume_name:
-        return _absent_driver(snapshot, storage_class)
+        driver = _MIGRATED.get(storage_class.provisioner, storage_class.provisioner)
+        return _stuck_provisioner(snapshot, driver, claim) or _absent_driver(snapshot, driver)
     if found := _near_miss(snapshot, claim):
         return found
     if not claim.class_name and not snapshot.all(StorageClass):
@@ -43,8 +49,30 @@ def why_unbound(snapshot: Snapshot, claim: Claim) -> WhyUnbound | None:
     return None
 
 
-def _absent_driver(snapshot: Snapshot, storage_class: StorageClass) -> WhyUnbound | None:
-    driver = _MIGRATED.get(storage_class.provisioner, storage_class.provisioner)
+def _stuck_provisioner(snapshot: Snapshot, driver: str, claim: Claim) -> WhyUnbound | None:
+    """A workload that is named like the driver's controller, and has only Pending pods."""
+    words = set(re.split(r"[./-]", driver.partition(".")[0] if "csi" in driver else driver))
+    for pod in _pending_provisioners(snapshot):
+        workload = owner_chain(snapshot, pod)[-1]
+        is_named_alike = not (words - _COMMON_WORDS).isdisjoint(workload.name.split("-"))
+        replicas = pods_by_workload(snapshot, pod.namespace)[workload]
+        if is_named_alike and all(replica.pending for replica in replicas):
+            shown = workload_name(pod.namespace, workload, claim.namespace)
+            summary = say("Get {} running, which is Pending itself.", shown)
+            return WhyUnbound(
+                say("What seems to be its provisioner, {}, has no pod running.", shown),
+                advice(FixKind.PROVIDE_VOLUME, summary, FixOwner.ADMIN, tier=Tier.RESTORE),
+            )
+    return None
+
+
+@memoized
+def _pending_provisioners(snapshot: Snapshot) -> list[Pod]:
+    pods = (pod for pods in snapshot.unsettled_pods.values() for pod in pods.values())
+    return [pod for pod in pods if re.search("csi-.*controller|provisioner", pod.name)]
+
+
+def _absent_driver(snapshot: Snapshot, driver: str) -> WhyUnbound | None:
     csi_nodes = snapshot.all(CsiNode)
     # Other provisioners run without registering on the nodes.
     if not csi_nodes or "csi" not in driver.split("."):

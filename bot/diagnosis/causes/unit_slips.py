@@ -5,9 +5,7 @@ from typing import NamedTuple
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.text import Text, counted, name, say
 from bot.model.podspec import PodSpec, requests_of
-from bot.model.quantities import UNIT, exact_quantity
-
-_MI, _GI = 2**20 * UNIT, 2**30 * UNIT
+from bot.model.quantities import GI, MI, UNIT, exact_quantity
 
 
 class UnitSlip(NamedTuple):
@@ -33,7 +31,7 @@ def oversized_request(spec: PodSpec, resource_name: str, largest_node: int) -> U
         container.resources.requests.get(resource_name, 0) for container in spec.all_containers
     )
     if resource_name == "cpu" and asked:
-        for suffix in (_MI, 10**6 * UNIT):
+        for suffix in (MI, 10**6 * UNIT):
             if asked % suffix == 0:
                 return UnitSlip("cpu", asked, asked // suffix, "millions of cores")
         if asked % (50 * UNIT) == 0:  # nobody asks for 50 or 250 cores, unlike 64 or 96
@@ -41,7 +39,7 @@ def oversized_request(spec: PodSpec, resource_name: str, largest_node: int) -> U
     # A pod that needs hundreds of gigabytes also needs cores or devices to match.
     requests = requests_of(spec)
     is_small = requests.get("cpu", 0) <= 2 * UNIT and not any(map(is_device, requests))
-    is_huge = asked >= max(100 * _GI, 2 * largest_node) and asked % _GI == 0
+    is_huge = asked >= max(100 * GI, 2 * largest_node) and asked % GI == 0
     if resource_name == "memory" and is_small and is_huge:
         return UnitSlip("memory", asked, asked // 1024, "gibibytes")
     return None
@@ -54,7 +52,7 @@ def tiny_memory_limit(spec: PodSpec) -> UnitSlip | None:
         size = limit // UNIT
         if 0 < limit < 16 * UNIT:  # the API server stores 2000m as 2
             reading = "less than one byte" if not size else f"about {counted(size, 'byte')}"
-            return UnitSlip("memory", limit, limit * _MI, reading)
+            return UnitSlip("memory", limit, limit * MI, reading)
         if 0 < size <= 2**16:
-            return UnitSlip("memory", limit, size * _MI, counted(size, "byte"))
+            return UnitSlip("memory", limit, size * MI, counted(size, "byte"))
     return None

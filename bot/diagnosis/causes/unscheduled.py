@@ -19,6 +19,7 @@ from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.scheduler_reasons import describe_verdict, meaning, most_relevant_first
 from bot.diagnosis.text import Text, joined, listed, measure, name, node, say
 from bot.fit.claims import claims_of
+from bot.fit.devices.claims import are_read
 from bot.fit.node_affinity import alternatives
 from bot.fit.volume_binding import NoStorageCapacity
 from bot.model import Snapshot
@@ -180,6 +181,9 @@ def _disagreement(pod_fit: PodFit, reasons: list[Reason]) -> Text:
             claim.resource_claim_name or claim.name for claim in pod_fit.pod.spec.resource_claims
         ]
         named = say(" ({})", listed([*map(name, claims)])) if claims else ()
+        snapshot = pod_fit.context.snapshot
+        if snapshot.taken_at and "DeviceClass" in snapshot.known and not are_read(snapshot):
+            return say("The dump has no ResourceSlice: if none was left out, no driver is running.")
         return say("That is the scheduler's word: I could not check its device claims{}.", named)
     if any(reason.variant is Variant.CLAIM_MISSING for reason in reasons):
         return ()

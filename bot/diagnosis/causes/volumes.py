@@ -1,5 +1,6 @@
 """Claims that have no volume, and volumes that are out of reach."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +27,9 @@ from bot.fit.volume_binding import (
 from bot.fit.volume_restrictions import ClaimInUse
 from bot.model.pods import Pod
 from bot.model.storage import Claim, StorageClass
+
+# Provisioners of network file systems, which suit a claim only if several nodes share it.
+_FILE_SHARE = re.compile(r"efs|fsx|nfs|smb|cephfs|file")
 
 
 def is_from_template(context: WorkloadContext, pod: Pod, claim_name: str) -> bool:
@@ -60,7 +64,10 @@ class UnusableClaim(BlockerExplainer[ClaimUnusable]):
             or any(one.is_default for one in classes)
         ):
             return []
-        return sorted(option.name for option in classes if option.provisions)
+        is_shared = any(mode.endswith("Many") for mode in claim.spec.access_modes)
+        usable = [option for option in classes if option.provisions]
+        apt = [one for one in usable if bool(_FILE_SHARE.search(one.provisioner)) == is_shared]
+        return sorted(option.name for option in apt or usable)
 
     @cached_property
     def why(self) -> WhyUnbound | None:

@@ -12,6 +12,7 @@ from bot.diagnosis.text import Text, name, say
 class _Manager(NamedTuple):
     tool: str
     release: str
+    pause: tuple[str, ...] = ()  # the command that stops it from syncing
 
     @property
     def clause(self) -> Text:
@@ -44,9 +45,11 @@ def rollback_note(context: WorkloadContext, revision: Revision) -> Text:
     if manager is None or has_operator(context):
         return source_note(context)
     if manager.tool != "Helm":
+        pause = name(shlex.join(manager.pause))
         return say(
-            "{}, and undoes a rollback by hand when it next syncs: revert that change in Git.",
+            "{}, and undoes a rollback by hand when it next syncs: revert that change in Git.{}",
             manager.clause,
+            say(" If that must wait, pause it first: {}.", pause) if manager.pause else (),
         )
     helm, release = ("helm", "-n", context.namespace), manager.release or "RELEASE"
     if not revision.is_just_before:
@@ -69,13 +72,15 @@ def _manager_of(context: WorkloadContext) -> _Manager | None:
     if context.controller is None:
         return None
     labels, annotations = context.controller.labels, context.controller.metadata.annotations
-    if flux := labels.get("kustomize.toolkit.fluxcd.io/name") or labels.get(
-        "helm.toolkit.fluxcd.io/name"
-    ):
-        return _Manager("Flux", flux)
+    for group, kind in (("kustomize", "kustomization"), ("helm", "helmrelease")):
+        if flux := labels.get(f"{group}.toolkit.fluxcd.io/name"):
+            home = labels.get(f"{group}.toolkit.fluxcd.io/namespace", "flux-system")
+            return _Manager("Flux", flux, ("flux", "-n", home, "suspend", kind, flux))
     tracked = annotations.argo_tracking_id.partition(":")[0]
     if application := tracked or labels.get("argocd.argoproj.io/instance"):
-        return _Manager("Argo CD", application)
+        # An application outside Argo CD's own namespace is tracked as namespace_name.
+        pause = ("argocd", "app", "set", application.replace("_", "/"), "--sync-policy", "none")
+        return _Manager("Argo CD", application, pause)
     by_helm = labels.get("app.kubernetes.io/managed-by", "").lower() == "helm"
     return (
         _Manager("Helm", annotations.helm_release) if annotations.helm_release or by_helm else None

@@ -119,7 +119,9 @@ def closed_nodes(pod_fit: PodFit) -> Iterator[RecentChange]:
             continue
         at = max(filter(None, (taint_time(host, key) for host in hosts)), default=None)
         mask = nodes.named(host.name for host in hosts)
-        left = nodes.domains_among(ZONE, pod_fit.intended & ~mask)
+        # A volume keeps the pod to one zone, which the others have then outlived.
+        is_tied = pod_fit.volume_rules and len(hosts) > 1
+        left = nodes.domains_among(ZONE, (nodes.all if is_tied else pod_fit.intended) & ~mask)
         zones = [zone for zone in nodes.domains_among(ZONE, mask) if zone not in left]
         if zones and left and kind is ChangeKind.NODE_LOST:
             lost = listed([label(ZONE, zone) for zone in zones])

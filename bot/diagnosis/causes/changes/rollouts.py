@@ -1,9 +1,8 @@
 """Whether a rollout is what stuck the pods, and which of its differences did it."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from msgspec import structs
@@ -12,8 +11,12 @@ from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.blockers import EXPLAINERS
 from bot.diagnosis.causes.changes.differences import Difference, differences, reverted
 from bot.diagnosis.causes.changes.history import is_of, pod_of, unfinished_rollout
-from bot.diagnosis.causes.deadlocks import OwnVolumeDeadlock, held_by_old_pods
-from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.deadlocks import (
+    OwnVolumeDeadlock,
+    held_by_old_pods,
+    lacks_devices_of_old_pods,
+)
+from bot.diagnosis.causes.finding import Finding, NoFit
 from bot.diagnosis.causes.not_created import ExceededQuota
 from bot.diagnosis.causes.volumes import is_from_template
 from bot.diagnosis.context import WorkloadContext
@@ -23,7 +26,7 @@ from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.quotas import quota_allows
 from bot.diagnosis.revisions import Revision
-from bot.diagnosis.text import Text, joined, listed, plain, say, sentence
+from bot.diagnosis.text import Text, joined, listed, plain, say
 from bot.fit.filters import feasible_nodes
 from bot.fit.node_resources_fit import ResourceShortage
 from bot.fit.placement import place
@@ -41,6 +44,12 @@ class StalledRollout(NamedTuple):
     is_paused: bool
 
 
+class _Comparison(NamedTuple):
+    previous: Revision  # with the pod that it would make, if that is known
+    bearing: list[Difference]  # those that bear on the cause
+    is_to_blame: bool
+
+
 def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
     if finding.cause in _NOT_THE_TEMPLATE or context.from_manifest:
         return finding
@@ -52,73 +61,75 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
     compared = (_compare(context, finding, previous, current.template) for previous in earlier)
     first = next(compared)
     previous, bearing, is_to_blame = next(
-        (one for one in chain([first], compared) if one[2]), first
+        (one for one in chain([first], compared) if one.is_to_blame), first
     )
     serving = [pod for pod in context.ready if any(is_of(pod, old) for old in earlier)]
     if not (is_to_blame or serving):
         return finding
     since = [revision for revision in older if revision.number > previous.number]
-    previous = previous._replace(is_just_before=not since)
-    # Later revisions may only have carried the difference along.
-    for revision in since:
-        if not bearing or any(
-            one not in _between(context, previous, revision.template) for one in bearing
-        ):
-            break
-        current = revision
-    subject, ago = (
-        f"Revision {current.number}" if current.number else "A rollout",
-        context.ago(current.created),
-    )
-    if bearing:
-        text = say("{} {}{}.", subject, listed([one.text for one in bearing], 2), ago)
-    else:
-        text = say(
-            "A rollout{} began{}.",
-            f" to revision {current.number}" if current.number else "",
-            ago.removeprefix(","),
-        )
-    change = RecentChange(ChangeKind.ROLLOUT, current.created, text)
+    change = _change(context, _first_with(context, bearing, previous, [current, *since]), bearing)
     is_paused = context.controller is not None and context.controller.spec.paused
     is_deadlock = any(isinstance(fact, OwnVolumeDeadlock) for fact in finding.evidence)
+    told = _told(finding, change, serving, is_to_blame), "It is paused." * is_paused
+    stalled = StalledRollout(previous._replace(is_just_before=not since), is_to_blame, is_paused)
     return replace(
         finding,
-        text=finding.text
-        if is_deadlock
-        else joined(
-            [
-                finding.text,
-                _told(finding, change, serving, is_to_blame),
-                "It is paused." * is_paused,
-            ]
-        ),
+        text=finding.text if is_deadlock else joined([finding.text, *told]),
         changed=(change, *finding.changed),
-        evidence=(*finding.evidence, StalledRollout(previous, is_to_blame, is_paused)),
+        evidence=(*finding.evidence, stalled),
         # The change is this workload's own, whoever else is short of room.
         root=None if is_to_blame else finding.root,
     )
 
 
+def _first_with(
+    context: WorkloadContext, bearing: list[Difference], previous: Revision, later: list[Revision]
+) -> Revision:
+    """Of revisions from the newest back, the one that the others only carried the change from."""
+
+    def has_them(revision: Revision) -> bool:
+        found = differences(*_admitted(context, previous.template, revision.template))
+        return bool(bearing) and all(one in found for one in bearing)
+
+    return [later[0], *takewhile(has_them, later[1:])][-1]
+
+
+def _change(
+    context: WorkloadContext, revision: Revision, bearing: list[Difference]
+) -> RecentChange:
+    number, at = revision.number, revision.created
+    if bearing:
+        subject = f"Revision {number}" if number else "A rollout"
+        text = say("{} {}{}.", subject, listed([one.text for one in bearing], 2), context.ago(at))
+    else:
+        subject = f"A rollout to revision {number}" if number else "A rollout"
+        text = say("{} began{}.", subject, context.ago(at, after=" "))
+    return RecentChange(ChangeKind.ROLLOUT, at, text)
+
+
 def _told(finding: Finding, change: RecentChange, serving: list[Pod], is_to_blame: bool) -> Text:
-    still = (
-        "the old pod still serves" if len(serving) == 1 else f"{len(serving)} old pods still serve"
-    )
-    if finding.no_fit and not is_to_blame and held_by_old_pods(finding.no_fit.pod_fit):
+    pod_fit = finding.no_fit.pod_fit if finding.no_fit and not is_to_blame else None
+    if pod_fit and held_by_old_pods(pod_fit):
         return say(
             "This is a rollout, which keeps its old pods until new ones are ready, so waiting "
             "will not help."
         )
-    return say("{} {}", change.text, sentence(say("{}", still))) if serving else change.text
+    if not serving:
+        return change.text
+    still, keeps = (
+        ("The old pod still serves", "keeps its device")
+        if len(serving) == 1
+        else (f"{len(serving)} old pods still serve", "keep their devices")
+    )
+    if pod_fit and lacks_devices_of_old_pods(pod_fit):
+        return say("{} {}, and {} until a new pod is ready.", change.text, still, keeps)
+    return say("{} {}.", change.text, still)
 
 
 def _compare(
     context: WorkloadContext, finding: Finding, previous: Revision, template: PodSpec
-) -> tuple[Revision, list[Difference], bool]:
-    """The revision with its pod, the differences that bear on the cause, and if they are it."""
-    old, new = (
-        admitted(spec, context.snapshot, context.namespace)
-        for spec in (previous.template, template)
-    )
+) -> _Comparison:
+    old, new = _admitted(context, previous.template, template)
     found = differences(old, new)
     if finding.no_fit is None:
         said = plain(finding.text)
@@ -129,40 +140,34 @@ def _compare(
             and (one.subject in said or finding.cause is Cause.INIT_CONTAINER)
         ]
         is_quota = any(isinstance(fact, ExceededQuota) for fact in finding.evidence)
-        return (
-            previous,
-            bearing,
-            bool(bearing) and not (is_quota and not quota_allows(context, Counter(), old)),
-        )
+        is_refused_too = is_quota and not quota_allows(context, Counter(), old)
+        return _Comparison(previous, bearing, bool(bearing) and not is_refused_too)
     pod_fit = finding.no_fit.pod_fit
     blockers = pod_fit.fit.blockers
     causes = {EXPLAINERS[type(blocker)].cause for blocker in blockers}
-    short = {
-        key
-        for blocker in blockers
-        if isinstance(blocker, ResourceShortage)
-        for key in blocker.short_on(pod_fit.intended)
-    }
     bearing = [
         one
         for one in found
         if not causes.isdisjoint(one.causes)
-        and (Cause.RESOURCES not in one.causes or one.subject in short)
+        and (Cause.RESOURCES not in one.causes or _is_short(finding.no_fit, one.subject))
     ]
     if not (bearing or any(is_of(pod, previous) for pod in context.ready)):
-        return previous, [], False
+        return _Comparison(previous, [], False)
     pod = pod_of(context, pod_fit.pod, previous, reverted(pod_fit.pod.spec, old, new))
-    return previous._replace(pod=pod), bearing, bool(bearing) and _fits_better(pod_fit, pod)
+    is_to_blame = bool(bearing) and _fits_better(pod_fit, pod)
+    return _Comparison(previous._replace(pod=pod), bearing, is_to_blame)
 
 
-def _between(
-    context: WorkloadContext, previous: Revision, template: PodSpec
-) -> Sequence[Difference]:
-    old, new = (
-        admitted(spec, context.snapshot, context.namespace)
-        for spec in (previous.template, template)
+def _admitted(context: WorkloadContext, *templates: PodSpec) -> list[PodSpec]:
+    return [admitted(spec, context.snapshot, context.namespace) for spec in templates]
+
+
+def _is_short(no_fit: NoFit, resource_name: str) -> bool:
+    meant = no_fit.pod_fit.intended or no_fit.lead[0].intended_once_fixed
+    return any(
+        isinstance(blocker, ResourceShortage) and resource_name in blocker.short_on(meant)
+        for blocker in no_fit.pod_fit.fit.blockers
     )
-    return differences(old, new)
 
 
 def _fits_better(pod_fit: PodFit, old: Pod) -> bool:
@@ -208,7 +213,7 @@ def _with_stale_pod(context: WorkloadContext, finding: Finding) -> Finding | Non
     ]
     template = controller.template.spec
     mended = Revision(0, latest, None, structs.replace(template, volumes=(*template.volumes, *own)))
-    if not _compare(context, finding, mended, pod.spec)[2]:
+    if not _compare(context, finding, mended, pod.spec).is_to_blame:
         return None
     text = say(
         "The template has been mended since, but a StatefulSet does not replace a pod that never "

@@ -1,18 +1,18 @@
 """Fixes for device claims."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.devices import (
     AllocatedElsewhere,
-    HeldDevices,
     MissingDevices,
     UnusableDeviceClaim,
 )
+from bot.diagnosis.causes.held_devices import HeldDevices
 from bot.diagnosis.causes.missing_device_claims import NEXT_STEPS
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, pod_names
-from bot.diagnosis.text import name, resource, say
+from bot.diagnosis.phrases import kubectl
+from bot.diagnosis.text import Text, listed, name, per_reader, resource, say
 from bot.fit.devices.claims import DeviceProblem, classes_by_resource
 from bot.fit.devices.inventory import inventory_of
 
@@ -48,6 +48,12 @@ def provide_devices(cause: MissingDevices) -> Iterator[Advice]:
         )
         yield advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN, slices)
         return
+    if cause.respelling:
+        summary = say(
+            "Correct {} to {} in the selector of {}.", *map(name, (*cause.respelling, claim))
+        )
+        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, risk=_IMMUTABLE)
+        return
     is_request = claim in classes_by_resource(cause.snapshot)
     summary = say(
         "If the devices that the cluster has will do, change the {} {} to ask for those.",
@@ -61,8 +67,11 @@ def provide_devices(cause: MissingDevices) -> Iterator[Advice]:
 
 
 def free_devices(cause: HeldDevices) -> Iterator[Advice]:
-    own = {pod.key for pod in cause.context.pods}
-    if others := [pod for pod in cause.holders if pod.key not in own]:
-        who = pod_names(others, cause.pod.namespace)
-        summary = say("Ask the owners of {} to free their devices, or wait until they finish.", who)
-        yield advice(FixKind.FREE_HOLDER, summary, FixOwner.TEAM)
+    def request(may_see: Callable[[str], bool]) -> Text:
+        if named := [cause.name_of(one) for one in cause.others if may_see(one.namespace)]:
+            owners = "owner" if len(named) == 1 else "owners"
+            return say("Ask the {} of {} to free some devices.", owners, listed(named, 2))
+        return say("Ask a cluster admin whether other namespaces can free some devices.")
+
+    if cause.others:
+        yield advice(FixKind.FREE_HOLDER, per_reader(request), FixOwner.TEAM)

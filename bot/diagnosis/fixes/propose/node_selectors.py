@@ -48,6 +48,8 @@ def provide_node(cause: UnmatchedSelector) -> Iterator[Advice]:
         wanted = requirements(cause.blocker.closest(cause.group.first))
         fixed = is_well_known_label(cause.unmet[0].key)
         summary = "Add a node {}." if fixed else "Add or relabel a node so that there is one {}."
+        if any(map(cause.corrections, cause.unmet_anywhere)):
+            summary = f"If the label is no slip, {summary[0].lower()}{summary[1:]}"
         yield advice(
             FixKind.ADD_NODES if fixed else FixKind.LABEL_NODES,
             say(summary, wanted),

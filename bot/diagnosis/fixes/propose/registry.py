@@ -19,11 +19,11 @@ from bot.diagnosis.causes.deadlocks import OwnVolumeDeadlock, OwnWebhookDeadlock
 from bot.diagnosis.causes.device_plugins import AbsentPlugin
 from bot.diagnosis.causes.devices import (
     AllocatedElsewhere,
-    HeldDevices,
     MissingDevices,
     UnusableDeviceClaim,
 )
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.held_devices import HeldDevices
 from bot.diagnosis.causes.held_room import HeldRoom
 from bot.diagnosis.causes.host_ports import HostPortConflict
 from bot.diagnosis.causes.node_health import CordonedNode, UnhealthyNode

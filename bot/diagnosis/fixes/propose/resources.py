@@ -1,6 +1,5 @@
 """Fixes for a shortage of resources."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,8 +11,8 @@ from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
+from bot.diagnosis.fixes.propose.daemons import make_room_for_daemon
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.phrases import requirements
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.text import (
@@ -24,27 +23,22 @@ from bot.diagnosis.text import (
     listed,
     measure,
     name,
-    node,
     resource,
     say,
 )
 from bot.model.pods import Pod
 from bot.model.podspec import Container, PodSpec, Requirements
-from bot.model.policies import HIGHEST_USER_PRIORITY, PriorityClass
-from bot.model.quantities import UNIT, Resources, exact_quantity, total
+from bot.model.quantities import GI, MI, UNIT, Resources, exact_quantity, total
 from bot.model.usage import PodMetrics
 from bot.model.workloads import LimitRange
 
-_MI = 2**20 * UNIT
-_GI = 2**30 * UNIT
 # The round amounts that may be suggested, ascending.
 _CORES = (*range(10, 1000, 10), *range(1000, 16_000, 100), *range(16_000, 512_000, 1000))
 _BYTES = (
-    *range(16 * _MI, _GI, 16 * _MI),
-    *range(_GI, 16 * _GI, 256 * _MI),
-    *range(16 * _GI, 2048 * _GI, _GI),
+    *range(16 * MI, GI, 16 * MI),
+    *range(GI, 16 * GI, 256 * MI),
+    *range(16 * GI, 2048 * GI, GI),
 )
-_DAEMON_PRIORITY = 1_000_000
 _RISKS = {
     "cpu": "it may run slowly when the node is busy",
     "memory": "if it needs more than that, it can be evicted or OOM-killed",
@@ -198,7 +192,7 @@ def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
     if cause.slips:
         return
     if cause.context.template_owner.kind == "DaemonSet":
-        yield from _for_daemon(cause)
+        yield from make_room_for_daemon(cause)
     elif meant := next(filter(None, map(cause.corrected_name, cause.too_big)), None):
         summary = say("Ask for {} in its place.", resource(meant))
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
@@ -216,36 +210,3 @@ def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
         is_unseen = "/" in key and not cause.pod_fit.nodes.offering(key)
         plugin = ", and see that its device plugin runs there" if is_unseen else ""
         yield advice(FixKind.ADD_NODES, say("{}{}.", summary, plugin), FixOwner.ADMIN)
-
-
-def _for_daemon(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
-    pod, host = cause.pod, cause.group.first
-    if cause.too_big:
-        summary = say("Keep the DaemonSet off nodes as small as {}.", node(host.name))
-        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
-        return
-    victims = [other for other in cause.snapshot.pods_on(host.name) if not is_node_bound(other)]
-    needed = max((other.spec.priority for other in victims), default=0)
-    classes = [
-        (option.value, option.name)
-        for option in cause.snapshot.all(PriorityClass)
-        if option.value > needed and option.preemption_policy != "Never"
-        # Another team's class may mean something else, so only one made for daemons will do.
-        if re.search("daemon|node|agent", option.name)
-        # GKE refuses pods of the system's classes in other namespaces.
-        if pod.namespace == "kube-system" or not option.name.startswith("system-")
-    ]
-    value, chosen = min(classes, default=(max(needed + 1, _DAEMON_PRIORITY), "daemons"))
-    if victims and pod.spec.priority <= needed < HIGHEST_USER_PRIORITY:
-        change = Change(
-            say(
-                "give the DaemonSet {} priority class {}, so that it can evict a pod",
-                "the" if classes else "a new",
-                name(chosen),
-            ),
-            say("The evicted pod needs room elsewhere."),
-            edit=lambda spec: replace(spec, priority_class_name=chosen),
-            new_priority_class=None if classes else (chosen, value),
-            provable=False,
-        )
-        yield Candidate.single(FixKind.SET_PRIORITY, Rank.MORE_ROOM, "", change)

@@ -1,0 +1,115 @@
+"""Device claims for which too few devices are free, and who holds the others."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
+from bot.diagnosis.causes.devices import describe_needs, most_on_a_node
+from bot.diagnosis.issue import Cause, Holder, SharedCause, Workload
+from bot.diagnosis.owners import owner_chain
+from bot.diagnosis.phrases import workload_name
+from bot.diagnosis.text import Span, Text, listed, node, per_reader, resource, say
+from bot.fit.devices import claims
+from bot.fit.devices.inventory import Devices
+from bot.fit.dynamic_resources import DevicesInUse, reach_of
+from bot.model.base import EPOCH
+from bot.model.node_masks import union
+from bot.model.pods import Pod
+from bot.model.quantities import UNIT
+
+_MOST_NAMED = 3
+
+
+class HeldDevices(BlockerExplainer[DevicesInUse]):
+    cause = Cause.DEVICE_CLAIM
+    solved_by_new_node = True
+
+    @cached_property
+    def wanted(self) -> Devices:
+        return union(option.matching for need in self.blocker.needs for option in need.options)
+
+    @cached_property
+    def nearest(self) -> tuple[int, str]:
+        """The most such devices that are free on one of the nodes, and its name."""
+        free = self.wanted & ~claims.held(self.pod_fit.overlay)
+        return most_on_a_node(self.snapshot, self.group.mask, free)
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        """The workloads that hold such devices on the nearest node, largest first."""
+        there = self.wanted & reach_of(self.nearest[1], self.pod_fit.overlay)
+        users: dict[tuple[str, Workload], list[tuple[int, Pod]]] = {}
+        for device, claim in enumerate(claims.holding(self.snapshot, there)):
+            present = self.snapshot.pods_by_namespace.get(claim.namespace, {})
+            for user in claim.status.reserved_for:
+                if pod := present.get((claim.namespace, user.name)):
+                    key = pod.namespace, owner_chain(self.snapshot, pod)[-1]
+                    users.setdefault(key, []).append((device, pod))
+        found = (self._holder(*key, uses) for key, uses in sorted(users.items()))
+        return sorted(found, key=lambda holder: -holder.amount)
+
+    @property
+    def others(self) -> list[Holder]:
+        own = self.context.namespace, self.context.workload
+        return [holder for holder in self.holders if holder[:2] != own]
+
+    def name_of(self, holder: Holder) -> Span:
+        return workload_name(holder.namespace, holder.workload, self.context.namespace)
+
+    def predicate(self) -> Text:
+        return say("{} too few free devices of {}", self.group.agree("has", "have"), self._classes)
+
+    def headline(self) -> Text:
+        (most, host), needs = self.nearest, self.blocker.needs
+        options = [option for need in needs for option in need.options]
+        is_too_few = any(option.request.wants_all for option in options) or most < sum(
+            min(option.request.count for option in need.options) for need in needs
+        )
+        if not most:
+            lack = say("all such are in use")
+        elif is_too_few:
+            lack = say("the most free on a node is {} ({})", most, node(host))
+        else:
+            lack = say("what is free on {} does not add up to that", node(host))
+        return say("Not enough free devices: it claims {}, and {}.", describe_needs(needs), lack)
+
+    def notes(self) -> Iterator[Text]:
+        if self.holders:
+            yield per_reader(self._held_by)
+
+    def root(self) -> SharedCause:
+        key = f"devices:{','.join(self.blocker.class_names)}:{self.group.first.name}"
+        return SharedCause(key, say("Not enough free devices of {}.", self._classes))
+
+    @property
+    def _classes(self) -> Text:
+        return say("the class {}", listed([*map(resource, self.blocker.class_names)], last="or"))
+
+    def _holder(self, namespace: str, workload: Workload, uses: list[tuple[int, Pod]]) -> Holder:
+        """Pods can share a device, and a pod can have several."""
+        devices, pods = {device for device, _ in uses}, {pod.key for _, pod in uses}
+        since = min(pod.created for _, pod in uses)
+        return Holder(
+            namespace,
+            workload,
+            self.blocker.class_names[0],
+            len(devices) * UNIT,
+            len(pods),
+            None if since == EPOCH else since,
+        )
+
+    def _held_by(self, may_see: Callable[[str], bool]) -> Text:
+        shares = [
+            say(
+                "{} ({}{})",
+                self.name_of(holder),
+                holder.amount // UNIT,
+                f", for {self.context.age(holder.since)}" if holder.since else "",
+            )
+            for holder in self.holders
+            if may_see(holder.namespace)
+        ]
+        hidden = sum(holder.amount for holder in self.holders if not may_see(holder.namespace))
+        rest = [say("other namespaces ({})", hidden // UNIT)] if hidden else []
+        who = listed(shares + rest, _MOST_NAMED)
+        return say("On {} they are held by {}.", node(self.nearest[1]), who)

@@ -15,6 +15,8 @@ from benchmarks.relay import Relay
 from benchmarks.serving import serving
 
 SIZE = Size(nodes=1_000, running=20_000, pending=200, shapes=200)
+# For the tables that have no control plane to time kubectl on: a twentieth of its quickest run.
+PENDING_TARGET = 107  # ms
 _COMMANDS = 100
 _RUNS = 3
 

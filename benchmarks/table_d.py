@@ -16,11 +16,10 @@ from bot.tracking.records import HOME
 
 PAST_ISSUES = 100_000
 _COMMANDS = 40
-_TARGET = 107  # ms: that of /pending in table A, which sets none for the larger cluster
 
 
 def measure():
-    for size, target in ((table_a.SIZE, _TARGET), (table_b.SIZE, None)):
+    for size, target in ((table_a.SIZE, table_a.PENDING_TARGET), (table_b.SIZE, None)):
         cluster = Cluster(size)
         replay, stuck = Replay(cluster), cluster.pending[0]
         workload = stuck.owner["metadata"]["labels"]["app"]

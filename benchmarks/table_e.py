@@ -15,11 +15,10 @@ from benchmarks.loopback import api_server
 from benchmarks.processes import run_module
 from benchmarks.replay import Replay
 from benchmarks.serving import serving
-from benchmarks.table_a import SIZE
+from benchmarks.table_a import PENDING_TARGET, SIZE
 from bot.model import KINDS
 from tests.support import builders
 
-_PENDING_TARGET = 107  # ms: that of table A
 _COMMANDS, _RUNS = 100, 3
 
 
@@ -52,7 +51,7 @@ def _with_add_ons(cluster):
                 time.sleep(0.05)
                 times.append(bot.ask(namespace, "").seconds)
             p95 = quantiles(times, n=20)[-1] * 1000
-            yield Figure(f"/pending on {what}: p95", p95, "ms", _PENDING_TARGET)
+            yield Figure(f"/pending on {what}: p95", p95, "ms", PENDING_TARGET)
         yield Figure("The running bot with these: peak memory", bot.peak_memory(), "MB")
 
 

@@ -1,11 +1,9 @@
 """The chart under real helm and promtool, and the bot as the chart's pods would start it."""
 
 import json
-import os
 import re
 import subprocess
 from base64 import b64decode
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,7 @@ from bot.config import Settings
 from bot.demo import StandInSlack
 from bot.model import KINDS
 from tests.support.builders import deployment, manifest, node, pod
-from tests.support.commands import SCRIPTS, run
+from tests.support.commands import run, serving
 from tests.support.control_plane import ControlPlane
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
@@ -91,15 +89,6 @@ def environment_of(plane, made, folder):
         "PENDING_BOT_HOST": "127.0.0.1",
         "PENDING_BOT_PORT": "0",
     }
-
-
-@contextmanager
-def serving(variables):
-    with subprocess.Popen([SCRIPTS / "pending-bot", "serve"], env=os.environ | variables) as bot:
-        try:
-            yield
-        finally:
-            bot.terminate()
 
 
 @pytest.mark.parametrize(

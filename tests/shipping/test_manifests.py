@@ -1,9 +1,6 @@
 """The manifests on a real API server, and the bot with exactly their ServiceAccount's rights."""
 
-import os
 import re
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,7 +10,7 @@ from bot.demo import StandInSlack
 from bot.slack.permissions import MENTION_SCOPE, NEEDED_SCOPES
 from bot.tracking.configmaps import SHARDS
 from tests.support.builders import deployment, manifest, node
-from tests.support.commands import SCRIPTS, run, slack_environment
+from tests.support.commands import run, serving, slack_environment
 from tests.support.control_plane import ControlPlane
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
@@ -41,15 +38,6 @@ def environment(plane, slack, namespace):
         "PENDING_BOT_GRACE": "0s",
         "PENDING_BOT_SCHEDULE": "1s",
     }
-
-
-@contextmanager
-def serving(variables):
-    with subprocess.Popen([SCRIPTS / "pending-bot", "serve"], env=os.environ | variables) as bot:
-        try:
-            yield
-        finally:
-            bot.terminate()
 
 
 def wait_for_verdict(plane):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 SCRIPTS = Path(sys.executable).parent
@@ -18,6 +19,15 @@ def run(*arguments, program=SCRIPTS / "pending-bot", stdin="", cwd=None, **envir
         text=True,
         timeout=120,
     )
+
+
+@contextmanager
+def serving(variables):
+    with subprocess.Popen([SCRIPTS / "pending-bot", "serve"], env=os.environ | variables) as bot:
+        try:
+            yield
+        finally:
+            bot.terminate()
 
 
 def slack_environment(slack):

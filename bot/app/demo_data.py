@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from bot.demo.blocks import Json
 from bot.diagnosis import Cause, Severity
 from bot.model import Snapshot
-from bot.tracking.history import PastIssue
+from bot.tracking.past_issues import PastIssue
 from bot.tracking.records import HOME
 
 # A workload, its usual trouble, and how many days ago each of its issues ended.

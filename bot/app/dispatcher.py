@@ -11,8 +11,9 @@ from bot.slack.updater import DigestUpdater
 from bot.slack.weekly import WeeklyReporter
 from bot.tracking import digests, waits
 from bot.tracking.cluster_view import ClusterView, Issues
-from bot.tracking.history import History, PastIssue
+from bot.tracking.history import History
 from bot.tracking.lifecycle import Delays, advance
+from bot.tracking.past_issues import PastIssue
 from bot.tracking.records import Changes, Episode, State
 from bot.tracking.routing import Router, Schedule
 from bot.tracking.state_cache import StateCache

@@ -208,7 +208,7 @@ def _check_history(settings: Settings) -> Result:
         "Reports and repeats last only until a restart.",
     )
     try:
-        history.load(now := datetime.now(UTC))
+        history.load()
     except UserError as error:
         return Result("History", Grade.LIMITED, f"{error} {cost}")
     if settings.state_in_cluster:
@@ -217,7 +217,7 @@ def _check_history(settings: Settings) -> Result:
         if not home.allowed("update", "", "configmaps", namespace, HISTORY.name(0)):
             text = f"The bot may not update {HISTORY.name(0)} and the like. {cost}"
             return Result("History", Grade.LIMITED, f"{text} Apply manifests/base/state.yaml.")
-    issues = sum(1 for _ in history.since(now - RETENTION))
+    issues = sum(1 for _ in history.since(datetime.now(UTC) - RETENTION))
     return Result("History", Grade.GOOD, f"It can be read. Ended issues: {issues:,}.")
 
 

@@ -24,7 +24,7 @@ def print_report(words: Sequence[str], output: str) -> None:
             "it: a path, or cluster with PENDING_BOT_STATE_NAMESPACE."
         )
     cache, history = StateCache(open_state(settings)[0]), History(open_history(settings))
-    history.load(now)
+    history.load()
     cache.sync()
     if cache.problem:
         raise UserError(cache.problem)

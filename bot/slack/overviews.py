@@ -14,7 +14,7 @@ from bot.slack.views.overviews import overview_view, report_view
 from bot.slack.visible_clusters import VisibleClusters
 from bot.tracking import report
 from bot.tracking.access import Viewer
-from bot.tracking.history import History, PastIssue
+from bot.tracking.history import History
 from bot.tracking.routing import Route
 from bot.tracking.state_cache import StateCache
 
@@ -74,14 +74,15 @@ class OverviewBuilder:
             routed = not route or route.scope.covers(view.namespace_ref(namespace))
             return routed and audience.may_see(namespace)
 
-        def counts(issue: PastIssue) -> bool:
-            return may_see(issue.cluster, issue.namespace) and (
-                not route or route.issues.covers_kind(issue.severity, issue.cause)
-            )
-
         limited = route or query.cluster or query.namespaces or self.clusters.access.rules
-        now, state = self.clusters.clock(), self.cache.state
-        built = report.build_report(self.history, state, period, now, counts if limited else None)
+        built = report.build_report(
+            self.history,
+            self.cache.state,
+            period,
+            self.clusters.clock(),
+            may_see if limited else lambda _cluster, _namespace: True,
+            route.issues.covers_kind if route else None,
+        )
         names = {key: view.cluster.name * (len(visible) > 1) for key, (view, _) in visible.items()}
         panels = report.panels(built, lambda key: names.get(key, key))
         footnotes = [

@@ -5,15 +5,14 @@ import logging
 import secrets
 import threading
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from sys import intern
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import msgspec
 
-from bot.diagnosis import Cause, Severity
-from bot.tracking.records import Episode, IssueKey
+from bot.tracking.past_issues import PastIssue, PastIssues
+from bot.tracking.records import IssueKey
 from bot.tracking.store import ABSENT, Store, StoreError, Write
 
 RETENTION = timedelta(days=90)
@@ -28,45 +27,18 @@ _SYNCS_PER_LOAD = 12
 log = logging.getLogger(__name__)
 
 
-class PastIssue(msgspec.Struct, array_like=True, gc=False):
-    """Later releases read it, so fields are only added, at the end and with a default."""
-
-    cluster: str
-    namespace: str
-    kind: str
-    name: str
-    cause: str
-    severity: str  # the worst that it had
-    ended: int  # in seconds since 1970
-    seconds: int
-    seconds_to_ack: int | None = None
-
-    def __post_init__(self) -> None:
-        for field in ("cluster", "namespace", "kind", "name", "cause", "severity"):
-            setattr(self, field, intern(str(getattr(self, field))))
-
-    @classmethod
-    def of(cls, episode: Episode, now: datetime) -> Self:
-        """An episode that is still open is taken as ending now."""
-        ended, acknowledged = episode.clear_since or now, episode.acknowledged
-        return cls(
-            *episode.issue,
-            episode.cause or Cause.UNKNOWN,
-            episode.peak or Severity.INFO,
-            int(ended.timestamp()),
-            max(0, int((ended - episode.since).total_seconds())),
-            max(0, int((acknowledged - episode.since).total_seconds())) if acknowledged else None,
-        )
-
-    @property
-    def workload(self) -> tuple[str, str, str, str]:
-        return self.cluster, self.namespace, self.kind, self.name
-
-
 class _Chunk(NamedTuple):
     text: str  # as it is stored
-    issues: Sequence[PastIssue]
-    newest: int
+    size: int = 0  # in issues; 0 if it is damaged
+    oldest: int = 0
+    newest: int = 0
+
+    def issues(self) -> list[PastIssue]:
+        """Decodes them anew, since they take many times the memory of their text."""
+        return _decode(self.text) if self.size else []
+
+
+_NO_CHUNK = _Chunk(ABSENT)
 
 
 class History:
@@ -77,15 +49,15 @@ class History:
         self._store = store
         self._chunks: dict[str, _Chunk] = {}  # in the order of their keys, which is by age
         self._unsaved: list[PastIssue] = []
-        self._ends: dict[tuple[str, ...], list[int]] = {}  # of each workload's recent issues
+        self._index = PastIssues()  # of the chunks and the unsaved together
         self._syncs = 0
         self._lock = threading.Lock()
 
     def add(self, issues: Iterable[PastIssue]) -> None:
+        new = [*issues]
         with self._lock:
-            for issue in issues:
-                self._unsaved.append(issue)
-                self._ends.setdefault(issue.workload, []).append(issue.ended)
+            self._unsaved += new
+            self._index.add(new)
 
     def since(self, moment: datetime) -> Iterator[PastIssue]:
         """Yields the issues that ended after the moment, and a few that ended before."""
@@ -93,20 +65,26 @@ class History:
             chunks, unsaved = [*self._chunks.values()], self._unsaved[:]
         for chunk in chunks:
             if chunk.newest >= moment.timestamp():
-                yield from chunk.issues
+                yield from chunk.issues()
         yield from unsaved
+
+    def overlapping(self, start: int, end: int, may_see: Callable[[str, str], bool]) -> PastIssues:
+        with self._lock:
+            return self._index.overlapping(start, end, may_see)
 
     def earlier(self, key: IssueKey, now: datetime) -> int:
         """Counts the workload's issues that ended within the window for repeats."""
-        ends = self._ends.get(key)
-        return sum(end > (now - REPEAT_WINDOW).timestamp() for end in ends) if ends else 0
+        start = (now - REPEAT_WINDOW).timestamp()
+        with self._lock:
+            columns = self._index.by_namespace.get((key.cluster, key.namespace))
+            return columns.count_after(key.kind, key.name, start) if columns else 0
 
     def sync(self, now: datetime) -> None:
         """Saves what is new, and now and then loads what others saved. Failures are logged."""
         due, self._syncs = self._syncs % _SYNCS_PER_LOAD == 0, self._syncs + 1
         try:
             if due:
-                self.load(now)
+                self.load()
             if self._store and (due or not self.problem):
                 self._save(self._store, now)
                 self.problem = None
@@ -115,34 +93,48 @@ class History:
                 log.warning("The history is kept in memory for now. %s", error)
             self.problem = str(error)
         with self._lock:
+            self._index.remove(self._unsaved[:-MOST_ISSUES])
             del self._unsaved[:-MOST_ISSUES]
 
-    def load(self, now: datetime) -> None:
-        texts, known = self._store.load() if self._store else {}, self._chunks
-        chunks = {
-            key: known[key] if key in known and known[key].text == text else _decode(key, text)
-            for key, text in sorted(texts.items())
-        }
-        lost = [known[key] for key in sorted(known.keys() - chunks.keys())]
-        restored = []
+    def load(self) -> None:
+        texts = self._store.load() if self._store else {}
+        gone = sorted(self._chunks.keys() - texts.keys())
         if self._store and self._store.take_loss():
-            restored = [issue for chunk in lost for issue in chunk.issues]
             log.error("The history was deleted. Writing back what I have in memory.")
-        changed = (
-            chunks[key] for key in chunks if self.problem and chunks[key] is not known.get(key)
-        )
-        landed = {(issue.workload, issue.ended) for chunk in changed for issue in chunk.issues}
-        ends: dict[tuple[str, ...], list[int]] = {}
-        start = (now - REPEAT_WINDOW).timestamp()
-        recent = [chunk.issues for chunk in chunks.values() if chunk.newest > start]
+            restored = [issue for key in gone for issue in self._chunks[key].issues()]
+            with self._lock:
+                self._chunks = {key: self._chunks[key] for key in self._chunks if key in texts}
+                self._unsaved[:0] = restored
+        else:
+            self._forget(gone)
+        for key, text in sorted(texts.items()):
+            if key not in self._chunks or self._chunks[key].text != text:
+                self._take_in(key, text)
+
+    def _take_in(self, key: str, text: str) -> None:
+        try:
+            issues = _decode(text)
+        except (ValueError, zlib.error, msgspec.DecodeError) as error:
+            log.warning("Setting aside the damaged part %r of the history: %s", key, error)
+            issues = []
+        replaced = self._chunks.get(key, _NO_CHUNK).issues()
+        # A write whose reply was lost may have landed.
+        landed = {(issue.workload, issue.ended) for issue in issues if self.problem}
         with self._lock:
-            # A write whose reply was lost may have landed.
-            unsaved = [one for one in self._unsaved if (one.workload, one.ended) not in landed]
-            self._chunks, self._unsaved = chunks, restored + unsaved
-            for issues in (*recent, self._unsaved):
-                for issue in issues:
-                    ends.setdefault(issue.workload, []).append(issue.ended)
-            self._ends = ends
+            if landed:
+                unsaved, self._unsaved = self._unsaved, []
+                for one in unsaved:
+                    (replaced if (one.workload, one.ended) in landed else self._unsaved).append(one)
+            self._index.remove(replaced)
+            self._index.add(issues)
+            self._chunks = dict(sorted((self._chunks | {key: _chunk(text, issues)}).items()))
+
+    def _forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            issues = self._chunks[key].issues()
+            with self._lock:
+                self._index.remove(issues)
+                del self._chunks[key]
 
     def _save(self, store: Store, now: datetime) -> None:
         """Writes a chunk at a time, so that what has been stored is never stored again."""
@@ -150,10 +142,10 @@ class History:
             self._drop_oldest(store, now)
             if not (adding := self._unsaved[:_CHUNK_ISSUES]):
                 return
-            key, last = next(reversed(self._chunks.items()), ("", _Chunk(ABSENT, (), 0)))
-            chunk = _encode([*last.issues, *adding])
-            if not (last.issues and _has_room(chunk)):
-                key, last = f"{adding[0].ended:010}-{secrets.token_hex(3)}", _Chunk(ABSENT, (), 0)
+            key, last = next(reversed(self._chunks.items()), ("", _NO_CHUNK))
+            chunk = _encode([*last.issues(), *adding])
+            if not (last.size and _has_room(chunk)):
+                key, last = f"{adding[0].ended:010}-{secrets.token_hex(3)}", _NO_CHUNK
                 while not _has_room(chunk := _encode(adding)) and len(adding) > 1:
                     adding = adding[: len(adding) // 2]
             if store.write({key: Write(chunk.text, only_if=last.text)}):
@@ -165,35 +157,32 @@ class History:
 
     def _drop_oldest(self, store: Store, now: datetime) -> None:
         count = size = 0
-        dropped = set()
+        dropped = []
         for key, chunk in reversed(self._chunks.items()):
-            count, size = count + len(chunk.issues), size + len(chunk.text)
-            expired = chunk.issues and chunk.newest < (now - RETENTION).timestamp()
+            count, size = count + chunk.size, size + len(chunk.text)
+            expired = chunk.size and chunk.newest < (now - RETENTION).timestamp()
             if expired or count > MOST_ISSUES or size > MOST_BYTES:
-                dropped.add(key)
+                dropped.append(key)
         if dropped:
             store.write(dict.fromkeys(dropped, Write(None)))
-            with self._lock:
-                self._chunks = {k: chunk for k, chunk in self._chunks.items() if k not in dropped}
+            self._forget(reversed(dropped))
 
 
 def _has_room(chunk: _Chunk) -> bool:
     # A chunk is dropped whole, so it spans a week at most.
-    span = chunk.newest - chunk.issues[0].ended
-    small = len(chunk.issues) <= _CHUNK_ISSUES and len(chunk.text) <= _CHUNK_BYTES
-    return small and span <= REPEAT_WINDOW.total_seconds()
+    small = chunk.size <= _CHUNK_ISSUES and len(chunk.text) <= _CHUNK_BYTES
+    return small and chunk.newest - chunk.oldest <= REPEAT_WINDOW.total_seconds()
+
+
+def _chunk(text: str, issues: Sequence[PastIssue]) -> _Chunk:
+    ends = [issue.ended for issue in issues]
+    return _Chunk(text, len(ends), min(ends, default=0), max(ends, default=0))
 
 
 def _encode(issues: Sequence[PastIssue]) -> _Chunk:
-    text = base64.b64encode(zlib.compress(msgspec.json.encode(issues))).decode()
-    return _Chunk(text, issues, max(issue.ended for issue in issues))
+    return _chunk(base64.b64encode(zlib.compress(msgspec.json.encode(issues))).decode(), issues)
 
 
-def _decode(key: str, text: str) -> _Chunk:
-    try:
-        json = zlib.decompressobj().decompress(base64.b64decode(text), 1_000_000)
-        issues = msgspec.json.decode(json, type=list[PastIssue])
-    except (ValueError, zlib.error, msgspec.DecodeError) as error:
-        log.warning("Setting aside the damaged part %r of the history: %s", key, error)
-        issues = []
-    return _Chunk(text, issues, max((issue.ended for issue in issues), default=0))
+def _decode(text: str) -> list[PastIssue]:
+    json = zlib.decompressobj().decompress(base64.b64decode(text), 1_000_000)
+    return msgspec.json.decode(json, type=list[PastIssue])

@@ -1,27 +1,29 @@
 """Where the time went in a period: by cause, by namespace and by workload."""
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from heapq import nlargest
-from operator import attrgetter
-from statistics import median_low
+from heapq import nlargest, nsmallest
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from bot.diagnosis.panels import Bar, Panel
 from bot.diagnosis.text import Text, counted, joined, name, say
 from bot.model import UserError
-from bot.tracking.history import RETENTION, History, PastIssue
+from bot.tracking.history import RETENTION, History
+from bot.tracking.past_issues import NOT_ACKNOWLEDGED, Columns, PastIssue
 from bot.tracking.records import IssueKey, State
 
 WEEK = timedelta(days=7)
 MOST_ROWS = 8
 _MOST_REPEATS = 5
-_WORKLOAD = attrgetter("cluster", "namespace", "kind", "name")
 _PERIOD = re.compile(r"(?:last|past|this)?(\d{0,4})(h|hours?|d|days?|w|weeks?|months?|)")
 _UNIT_HOURS = {"h": 1, "d": 24, "": 24, "w": 7 * 24, "m": 30 * 24}
+
+_Issues = Mapping[tuple[str, str], Columns]  # by cluster and namespace
 
 
 class Total(NamedTuple):
@@ -78,47 +80,52 @@ def build_report(
     state: State,
     period: timedelta,
     now: datetime,
-    counts: Callable[[PastIssue], bool] | None = None,
+    may_see: Callable[[str, str], bool] = lambda _cluster, _namespace: True,
+    covers_kind: Callable[[str, str], bool] | None = None,
 ) -> Report:
-    """`counts` selects the issues, if not all do. Those that are still open count too."""
+    """`covers_kind` selects by severity and cause. Issues that are still open count too."""
     length = int(period.total_seconds())
     start = int(now.timestamp()) - length
-    still_open = (PastIssue.of(one, now) for one in state.open_episodes.values() if one.peak)
-    issues = [*history.since(now - 2 * period), *still_open]
-    issues = [*filter(counts, issues)] if counts else issues
-    current = _between(issues, start, start + length)
-    before = _between(issues, start - length, start)
-    waits = [one.seconds_to_ack for one in current.issues if one.seconds_to_ack is not None]
+    still_open = [PastIssue.of(one, now) for one in state.open_episodes.values() if one.peak]
+    still_open = [one for one in still_open if may_see(one.cluster, one.namespace)]
+
+    def between(start: int, end: int) -> _Period:
+        past = history.overlapping(start, end, may_see)
+        past.add(one for one in still_open if one.ended > start and one.ended - one.seconds < end)
+        issues = past.by_namespace
+        if covers_kind:
+            issues = {key: some for key in issues if (some := issues[key].of_kind(covers_kind))}
+        return _summed(issues, start, end)
+
+    current, before = between(start, start + length), between(start - length, start)
     return Report(
         period,
         now,
-        len(current.issues),
-        len(before.issues),
+        sum(map(len, current.issues.values())),
+        sum(map(len, before.issues.values())),
         _totals(current.by_cause, before.by_cause),
         _totals(current.by_namespace, before.by_namespace),
         _repeats(current.issues, start),
-        median_low(waits) if waits else None,
+        _median_seconds_to_ack(current.issues),
     )
 
 
 class _Period(NamedTuple):
-    issues: list[PastIssue]
+    issues: _Issues
     by_cause: dict[str, int]
     by_namespace: dict[str, int]
 
 
-def _between(issues: Sequence[PastIssue], start: int, end: int) -> _Period:
+def _summed(issues: _Issues, start: int, end: int) -> _Period:
     """Sums the part of each issue's time that falls between the two."""
-    inside = [one for one in issues if one.ended > start and one.ended - one.seconds < end]
     causes: defaultdict[str, int] = defaultdict(int)
     namespaces: defaultdict[str, int] = defaultdict(int)
-    for issue in inside:
-        seconds, ended = issue.seconds, issue.ended
-        if ended > end or ended - seconds < start:
-            seconds = min(ended, end) - max(ended - seconds, start)
-        causes[issue.cause] += seconds
-        namespaces[issue.namespace] += seconds
-    return _Period(inside, causes, namespaces)
+    for (_, namespace), columns in issues.items():
+        earlier = sum(causes.values())
+        for cause, seconds in zip(columns.causes, columns.seconds_between(start, end), strict=True):
+            causes[cause] += seconds
+        namespaces[namespace] += sum(causes.values()) - earlier
+    return _Period(issues, causes, namespaces)
 
 
 def _totals(seconds: dict[str, int], before: dict[str, int]) -> list[Total]:
@@ -126,14 +133,33 @@ def _totals(seconds: dict[str, int], before: dict[str, int]) -> list[Total]:
     return sorted(totals, key=lambda total: (-total.seconds, total.name))
 
 
-def _repeats(issues: Sequence[PastIssue], start: int) -> list[Repeat]:
-    times = Counter(map(_WORKLOAD, issues))
-    worst = {key: 0 for key in nlargest(_MOST_REPEATS, times, times.__getitem__) if times[key] > 1}
-    names = {key[3] for key in worst}
-    for issue in issues:
-        if issue.name in names and (key := issue.workload) in worst:
-            worst[key] += min(issue.seconds, issue.ended - start)
-    return [Repeat(IssueKey(*key), times[key], seconds) for key, seconds in worst.items()]
+def _repeats(issues: _Issues, start: int) -> list[Repeat]:
+    """Of workloads that were stuck equally often, the one recorded first comes first."""
+    times = {key: Counter(columns.workloads) for key, columns in issues.items()}
+    most = nlargest(_MOST_REPEATS, chain.from_iterable(map(Counter.values, times.values())))
+    least = max(2, min(most, default=0))
+    ranked = []
+    for key, counts in times.items():
+        if max(counts.values()) >= least:
+            first = dict(zip(issues[key].workloads[::-1], issues[key].serials[::-1], strict=True))
+            ranked += [(-n, first[one], key, one) for one, n in counts.items() if n >= least]
+    repeats = []
+    for _, _, key, workload in nsmallest(_MOST_REPEATS, ranked):
+        columns = issues[key]
+        rows = [at for at, one in enumerate(columns.workloads) if one == workload]
+        seconds = sum(min(columns.seconds[at], columns.ended[at] - start) for at in rows)
+        repeats.append(Repeat(IssueKey(*key, *workload.split("/", 1)), len(rows), seconds))
+    return repeats
+
+
+def _median_seconds_to_ack(issues: _Issues) -> int | None:
+    """The lower median. Counting equal waits is much quicker than sorting them all."""
+    counts = Counter(chain.from_iterable(columns.seconds_to_ack for columns in issues.values()))
+    del counts[NOT_ACKNOWLEDGED]
+    if not (waits := sorted(counts)):
+        return None
+    at_most = [*accumulate(map(counts.__getitem__, waits))]
+    return waits[bisect_right(at_most, (at_most[-1] - 1) // 2)]
 
 
 def summary(report: Report) -> Panel:

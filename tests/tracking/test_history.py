@@ -1,7 +1,9 @@
 """The history in both stores, and the report that is drawn from it."""
 
 import random
+from collections import Counter
 from datetime import timedelta
+from statistics import median_low
 
 import pytest
 
@@ -10,7 +12,8 @@ from bot.cluster.connection import connect
 from bot.model import UserError
 from bot.tracking import history as limits
 from bot.tracking.configmaps import HISTORY, ConfigMapStore
-from bot.tracking.history import History, PastIssue
+from bot.tracking.history import History
+from bot.tracking.past_issues import PastIssue
 from bot.tracking.records import HOME, IssueKey, State
 from bot.tracking.report import WEEK, Repeat, Total, build_report, parse_period
 from bot.tracking.sqlite import SqliteStore
@@ -36,7 +39,11 @@ def opened(store, *issues, now=NOW):
 
 
 def everything(history):
-    return [*history.since(NOW - timedelta(days=999))]
+    """Also checks that the columns, which reports read, hold just as many."""
+    issues = [*history.since(NOW - timedelta(days=999))]
+    columns = history.overlapping(0, int(NOW.timestamp()) + 1, lambda *_: True).by_namespace
+    assert sum(map(len, columns.values())) == len(issues)
+    return issues
 
 
 @pytest.fixture(params=["file", "cluster"])
@@ -111,6 +118,68 @@ def test_a_report_splits_time_between_the_period_and_the_one_before():
     assert [total.name for total in report.by_namespace] == ["shop", "ml"]
     assert (report.issues, report.issues_before, report.median_seconds_to_ack) == (3, 2, 120)
     assert report.repeats == [Repeat(WEB, 2, 13 * HOUR)] and history.earlier(WEB, NOW) == 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_report_equals_a_plain_sum_over_the_selected_issues(seed):
+    pick = random.Random(seed).choice
+    issues = [
+        past(
+            pick("abcdefg"),
+            days_ago=pick(range(16)),
+            hours=pick([0, 1, 24, 200]),
+            cause=pick(["resources", "taint", "volume"]),
+            namespace=pick(["shop", "ml", "hidden"]),
+            acked=pick([None, *range(9)]),
+        )
+        for _ in range(150)
+    ]
+    issues.sort(key=lambda one: one.ended)
+    report = build_report(
+        opened(None, *issues),
+        State(),
+        WEEK,
+        NOW,
+        lambda _, namespace: namespace != "hidden",
+        lambda _, cause: cause != "volume",
+    )
+
+    def week_until(moment):
+        start, end = (moment - WEEK).timestamp(), moment.timestamp()
+        return [
+            (one, min(one.ended, end) - max(one.ended - one.seconds, start))
+            for one in issues
+            if one.ended > start and one.ended - one.seconds < end
+            if one.namespace != "hidden" and one.cause != "volume"
+        ]
+
+    current, before = week_until(NOW), week_until(NOW - WEEK)
+    assert (report.issues, report.issues_before) == (len(current), len(before))
+    for field, totals in (("cause", report.by_cause), ("namespace", report.by_namespace)):
+        assert len(totals) == 2
+        for name, *seconds in totals:
+            assert seconds == [
+                sum(part for one, part in week if getattr(one, field) == name)
+                for week in (current, before)
+            ]
+    waits = [one.seconds_to_ack for one, _ in current if one.seconds_to_ack is not None]
+    assert report.median_seconds_to_ack == median_low(waits)
+    assert report.repeats == [
+        Repeat(key, times, sum(part for one, part in current if one.workload == key))
+        for key, times in Counter(one.workload for one, _ in current).most_common(5)
+        if times > 1
+    ]
+
+
+def test_a_write_whose_reply_was_lost_counts_once(tmp_path):
+    path = tmp_path / "h"
+    path.write_text("not a database" * 99)
+    history = opened(SqliteStore(path), past(), past("api"))
+    path.unlink()
+    opened(SqliteStore(path), past())
+    for _ in range(12):
+        history.sync(NOW)
+    assert everything(history) == [past(), past("api")] and history.earlier(WEB, NOW) == 1
 
 
 @pytest.mark.parametrize("typed", ["", "7d", "7", "7 days", "1W", "last week", "168h"])

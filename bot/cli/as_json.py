@@ -108,7 +108,7 @@ def pool_json(pool: Pool) -> Document:
             }
             for one in pool.groups
         ],
-        "holders": [*map(_holder_json, pool.holders)],
+        "holders": [*map(_holder_json, pool.holders())],
         "waiting": [
             {
                 "namespace": one.namespace,

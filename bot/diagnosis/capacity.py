@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, filterfalse, islice
+from operator import sub
 from typing import NamedTuple
 
 from bot.diagnosis.audience import Audience
 from bot.diagnosis.autoscaling.node_groups import ScalingGroup, scaling_groups
 from bot.diagnosis.autoscaling.node_pools import room_left
-from bot.diagnosis.holders import holders_on
+from bot.diagnosis.holders import amounts_held, holder_of
 from bot.diagnosis.issue import Holder, Workload
 from bot.diagnosis.owners import owner_chain
 from bot.diagnosis.panels import Bar, Panel
@@ -32,11 +33,13 @@ from bot.diagnosis.text import (
 from bot.fit.node_affinity import selected
 from bot.model import Snapshot, UserError
 from bot.model.memo import memoized
-from bot.model.node_masks import Mask, union
+from bot.model.node_masks import Mask, NodesByAmount, grouped, union
 from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import LIFECYCLE_PREFIX, Taint
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.quantities import UNIT, Resources, rounded_quantity, total
+from bot.model.snapshot import memoized_by_namespace
 
 # A node belongs to the pool that the first of these names.
 POOL_LABELS = (
@@ -59,6 +62,7 @@ POOL_LABELS = (
 NO_POOL = "unlabelled"
 _MOST_NAMED = 3
 _MOST_HOLDERS = 10
+_NOTHING = Resources()
 
 
 class Usage(NamedTuple):
@@ -91,24 +95,22 @@ class Pool:
     mask: Mask
 
     @cached_property
-    def is_restricted(self) -> bool:
-        return not all(map(self.audience.may_see, self.snapshot.namespaces))
+    def hidden(self) -> frozenset[str]:
+        """The namespaces that the reader may not see."""
+        return frozenset(filterfalse(self.audience.may_see, self.snapshot.namespaces))
 
     @cached_property
     def usage(self) -> list[Usage]:
         """CPU, memory and GPUs. Only the pods that the reader may see count as requested."""
-        snapshot, hosts = self.snapshot, [*self.snapshot.nodes.members(self.mask)]
-        allocatable = total(host.allocatable for host in hosts)
-        if self.is_restricted:
-            pods = (pod for host in hosts for pod in snapshot.pods_on(host.name))
-            requested = total(pod.requests for pod in pods if self.audience.may_see(pod.namespace))
+        snapshot, hosts = self.snapshot, self.snapshot.nodes.names(self.mask)
+        if hidden := self.hidden:
+            pods = chain.from_iterable(map(snapshot.pods_on, hosts))
+            requests = [pod.requests for pod in pods if pod.namespace not in hidden]
         else:
-            requested = total(snapshot.requested.get(host.name, {}) for host in hosts)
-        shown = ["cpu", "memory", *sorted(filter(_is_accelerator, allocatable))]
+            requests = [snapshot.requested.get(host, _NOTHING) for host in hosts]
         return [
-            Usage(key, requested.get(key, 0), allocatable[key])
-            for key in shown
-            if allocatable.get(key)
+            Usage(key, sum([one.get(key, 0) for one in requests]), size)
+            for key, size in _allocatable(snapshot.nodes, self.mask).items()
         ]
 
     @cached_property
@@ -120,40 +122,39 @@ class Pool:
 
     @cached_property
     def taints(self) -> list[Taint]:
-        return [
-            one
-            for one, mask in self.snapshot.nodes.taints.items()
-            if mask & self.mask and not _closes(one)
-        ]
+        return [one for one, mask in _reserving(self.snapshot.nodes) if mask & self.mask]
 
     @cached_property
-    def gaps(self) -> list[Gap]:
-        keys, found = [usage.resource for usage in self.usage], []
-        for host in self.snapshot.nodes.members(self.mask & ~self.closed):
-            size, used = host.allocatable, self.snapshot.requested.get(host.name, Resources())
-            if size.get("pods", 0) - used.get("pods", 0) >= UNIT:
-                free = {key: max(0, size.get(key, 0) - used.get(key, 0)) for key in keys}
-                found.append(Gap(host.name, free))
-        return found
+    def open(self) -> Mask:
+        """The nodes that take another pod."""
+        return self.mask & ~self.closed & ~_by_free(self.snapshot, "pods").below(UNIT)
 
     @cached_property
     def largest_gaps(self) -> list[Gap]:
         """For each resource the node that has most of it free, since no pod can use two nodes."""
-        best: dict[str, Gap] = {}
-        for key, _, _ in self.usage if self.gaps else ():
-            gap = max(self.gaps, key=lambda gap: (gap.free[key], *gap.free.values()))
-            if gap.free[key] and all(known.free[key] < gap.free[key] for known in best.values()):
-                best = {host: known for host, known in best.items() if not _within(known.free, gap)}
-                best[gap.node] = gap
-        return [*best.values()]
+        snapshot, keys = self.snapshot, [usage.resource for usage in self.usage]
+        best: list[Gap] = []
+        for key in keys if self.open else ():
+            most = self.open
+            for by in (key, *keys):  # The other resources break ties.
+                most = _by_free(snapshot, by).top(most)
+            host = snapshot.nodes.first(most).name
+            gap = Gap(host, {one: _free(snapshot, one)[snapshot.nodes.index[host]] for one in keys})
+            if gap.free[key] > max((known.free[key] for known in best), default=0):
+                best = [known for known in best if not _within(known.free, gap)] + [gap]
+        return best
 
-    @cached_property
-    def holders(self) -> list[Holder]:
+    def holders(self, most: int = _MOST_HOLDERS) -> list[Holder]:
         """Those of the resource that is scarcest."""
         scarcest = max(self.usage, key=lambda one: one.requested / one.allocatable, default=None)
-        found = holders_on(self.snapshot, self.mask, scarcest.resource) if scarcest else []
-        visible = (holder for holder in found if self.audience.may_see(holder.namespace))
-        return [*islice(visible, _MOST_HOLDERS)]
+        if not scarcest:
+            return []
+        held = amounts_held(self.snapshot, self.mask, scarcest.resource)
+        visible = (one for one in held if self.audience.may_see(one[0]))
+        return [
+            holder_of(self.snapshot, namespace, workload, self.mask, scarcest.resource)
+            for namespace, workload, _ in islice(visible, most)
+        ]
 
     @cached_property
     def waiting(self) -> list[Waiting]:
@@ -183,8 +184,8 @@ class Pool:
         return [one for one in groups if one.nodes & self.mask or one.name == self.name]
 
     def has_gap_for(self, asked: Mapping[str, int], among: Mask) -> bool:
-        bit = self.snapshot.nodes.bit
-        return any(_within(asked, gap) and bit(gap.node) & among for gap in self.gaps)
+        short = union(_by_free(self.snapshot, key).below(value) for key, value in asked.items())
+        return bool(self.open & among & ~short)
 
 
 def pools_of(snapshot: Snapshot, audience: Audience) -> list[Pool]:
@@ -201,7 +202,7 @@ def pools_of(snapshot: Snapshot, audience: Audience) -> list[Pool]:
             if mask & left
         }
         left &= ~nodes.labelled(label)
-    if control_plane := left & _control_plane(snapshot):
+    if control_plane := left & _control_plane(nodes):
         masks["", "control-plane"] = control_plane
     if left := left & ~control_plane:
         masks["", NO_POOL] = left
@@ -225,7 +226,7 @@ def pools_named(pools: Sequence[Pool], words: Sequence[str]) -> list[Pool]:
 def summary(pools: Sequence[Pool]) -> Panel:
     nodes = counted(sum(pool.mask.bit_count() for pool in pools), "node")
     lines = [say("Bars show what pods request, not what they use. A pod has to fit on one node.")]
-    if any(pool.is_restricted for pool in pools):
+    if any(pool.hidden for pool in pools):
         lines.append(
             say("They count only the namespaces that may be seen here, so a pool may be fuller.")
         )
@@ -250,7 +251,7 @@ def _lines(pool: Pool) -> Iterator[Text]:
         yield growth
     if pool.taints:
         yield say("Taints to tolerate: {}.", listed([taint(one.label) for one in pool.taints]))
-    if holders := pool.holders[:_MOST_NAMED]:
+    if holders := pool.holders(_MOST_NAMED):
         shares = [
             say(
                 "{} {}",
@@ -298,16 +299,34 @@ def _within(asked: Mapping[str, int], gap: Gap) -> bool:
     return all(value <= gap.free[key] for key, value in asked.items())
 
 
+@memoized
+def _free(snapshot: Snapshot, key: str) -> list[int]:
+    """What is free on each node, and 0 on one that is overcommitted."""
+    used = [snapshot.requested.get(host, _NOTHING).get(key, 0) for host in snapshot.nodes.index]
+    return [free if free > 0 else 0 for free in map(sub, snapshot.nodes.sizes(key), used)]
+
+
+@memoized
+def _by_free(snapshot: Snapshot, key: str) -> NodesByAmount:
+    return NodesByAmount(grouped(_free(snapshot, key)))
+
+
 def _closes(one: Taint) -> bool:
     return one.key.startswith(LIFECYCLE_PREFIX) or is_temporary_taint(one.key)
+
+
+@memoized
+def _allocatable(nodes: NodeTable, among: Mask) -> dict[str, int]:
+    size = total(host.allocatable for host in nodes.members(among))
+    shown = ["cpu", "memory", *sorted(filter(_is_accelerator, size))]
+    return {key: size[key] for key in shown if size.get(key)}
 
 
 def _is_accelerator(key: str) -> bool:
     return any(word in key.lower() for word in ("gpu", "nvidia.com/", "/tpu", "/neuron", "/gaudi"))
 
 
-def _control_plane(snapshot: Snapshot) -> Mask:
-    nodes = snapshot.nodes
+def _control_plane(nodes: NodeTable) -> Mask:
     tainted = (mask for one, mask in nodes.taints.items() if one.key in CONTROL_PLANE_TAINTS)
     return union(tainted)
 
@@ -315,28 +334,32 @@ def _control_plane(snapshot: Snapshot) -> Mask:
 @memoized
 def _waiting(snapshot: Snapshot) -> list[Waiting]:
     """The workloads whose pods have no node, those with most pods first."""
-    groups: dict[tuple[str, Workload], list[Pod]] = {}
-    by_owner: dict[object, list[Pod]] = {}
-    for pod in snapshot.unscheduled_pods():
-        if not pod.spec.scheduling_gates:
-            by_owner.setdefault((pod.namespace, pod.owner or pod.name), []).append(pod)
-    for pods in by_owner.values():
-        workload = owner_chain(snapshot, pods[0])[-1]
-        groups.setdefault((pods[0].namespace, workload), []).extend(pods)
     found = [
-        Waiting(*key, len(pods), pods[0], _meant_for(snapshot, pods[0]))
-        for key, pods in groups.items()
+        Waiting(namespace, workload, len(pods), pods[0], _meant_for(snapshot.nodes, pods[0]))
+        for namespace in snapshot.unsettled_pods
+        for workload, pods in _unscheduled(snapshot, namespace).items()
     ]
     return sorted(found, key=lambda one: (-one.pods, one.namespace, one.workload))
 
 
-def _meant_for(snapshot: Snapshot, pod: Pod) -> Mask:
+@memoized_by_namespace
+def _unscheduled(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Pod]]:
+    found: dict[Workload, list[Pod]] = {}
+    for pod in snapshot.pods_in(namespace):
+        if pod.pending and not (pod.node_name or pod.deleted or pod.spec.scheduling_gates):
+            found.setdefault(owner_chain(snapshot, pod)[-1], []).append(pod)
+    return found
+
+
+def _meant_for(nodes: NodeTable, pod: Pod) -> Mask:
     """The nodes that the pod selects, that have its devices, and that let it in if any does."""
-    nodes = snapshot.nodes
     meant = selected(pod.spec, nodes)
     for device in filter(is_device, pod.requests):
         meant &= nodes.offering(device)
-    reserved = union(
-        mask for one, mask in nodes.taints.items() if not (_closes(one) or pod.spec.tolerates(one))
-    )
-    return meant & ~reserved or meant & ~_control_plane(snapshot)
+    reserved = union(mask for one, mask in _reserving(nodes) if not pod.spec.tolerates(one))
+    return meant & ~reserved or meant & ~_control_plane(nodes)
+
+
+@memoized
+def _reserving(nodes: NodeTable) -> list[tuple[Taint, Mask]]:
+    return [(one, mask) for one, mask in nodes.taints.items() if not _closes(one)]

@@ -12,7 +12,7 @@ from bot.diagnosis.owners import CONTROLLERS, controller_of, owner_chain, owners
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import Text, joined, listed, name, say
 from bot.model import Snapshot
-from bot.model.memo import memoized
+from bot.model.snapshot import memoized_by_namespace
 
 _MOST_WORDS = 300
 _MOST_UNKNOWN = 5  # words that get suggestions
@@ -336,16 +336,16 @@ def _may_have(snapshot: Snapshot, namespace: str, name_: str) -> bool:
     return name_ in names or name_[:-6] in names or (namespace, name_) in pods
 
 
-@memoized
+@memoized_by_namespace
 def _workload_names(snapshot: Snapshot, namespace: str) -> set[str]:
     controllers = (snapshot.objects.get((type_, namespace), ()) for type_ in CONTROLLERS.values())
     return set(_unsettled_workloads(snapshot, namespace)).union(*controllers)
 
 
-@memoized
+@memoized_by_namespace
 def _unsettled_workloads(snapshot: Snapshot, namespace: str) -> dict[str, set[Workload]]:
     found: dict[str, set[Workload]] = {}
-    pods = snapshot.unsettled_pods.get(namespace, {}).values()
+    pods = (pod for pod in snapshot.pods_in(namespace) if pod.pending or pod.deleted)
     for pod in {pod.owner or pod.name: pod for pod in pods}.values():
         workload = owner_chain(snapshot, pod)[-1]
         found.setdefault(workload.name.lower(), set()).add(workload)

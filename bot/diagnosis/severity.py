@@ -9,6 +9,7 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Issue, Severity, SuppressionReason
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.text import counted
+from bot.model.base import SeverityLimits
 from bot.model.pods import Pod
 from bot.model.policies import PodDisruptionBudget, pods_of_share
 from bot.model.workloads import Deployment, Namespace, ReplicaSet, RollingUpdate
@@ -89,15 +90,24 @@ def _allowed_unavailable(context: WorkloadContext, desired: int) -> int:
 
 
 def _annotated(context: WorkloadContext, level: Severity) -> Severity:
-    """Applies the namespace's limits, then the workload's, which so have the last word."""
+    """Applies the limits of the namespace, the pods and the highest readable owner, in turn."""
     snapshot = context.snapshot
-    for holder in (snapshot.get(Namespace, context.namespace), context.controller):
-        if holder:
-            annotations = holder.metadata.annotations
-            if (least := _parsed(annotations.min_severity)) and least.rank < level.rank:
-                level = least
-            if (most := _parsed(annotations.max_severity)) and most.rank > level.rank:
-                level = most
+    if namespace := snapshot.get(Namespace, context.namespace):
+        level = _limited(level, namespace.metadata.annotations.severity_limits)
+    # The worst counts, so that one capped pod does not hide the others.
+    levels = (_limited(level, pod.severity_limits) for pod in context.stuck or context.pods)
+    level = min(levels, key=lambda one: one.rank, default=level)
+    for owner in reversed(context.owner_chain):
+        if controller := controller_of(snapshot, context.namespace, owner):
+            return _limited(level, controller.metadata.annotations.severity_limits)
+    return level
+
+
+def _limited(level: Severity, limits: SeverityLimits) -> Severity:
+    if (least := _parsed(limits.least)) and least.rank < level.rank:
+        level = least
+    if (most := _parsed(limits.most)) and most.rank > level.rank:
+        level = most
     return level
 
 

@@ -38,6 +38,16 @@ class OwnerReference(KubeStruct, frozen=True):
     controller: bool = False
 
 
+class SeverityLimits(KubeStruct, frozen=True):
+    """As they were written, so perhaps empty or mistyped."""
+
+    least: str = ""
+    most: str = ""
+
+
+NO_SEVERITY_LIMITS = SeverityLimits()
+
+
 class Annotations(KubeStruct, frozen=True):
     ignore: str | bool = field(default="", name="pending-bot/ignore")
     channel: str = field(default="", name="pending-bot/channel")
@@ -56,6 +66,12 @@ class Annotations(KubeStruct, frozen=True):
     @property
     def ignored(self) -> bool:
         return str(self.ignore).strip().lower() in {"true", "yes", "1"}
+
+    @property
+    def severity_limits(self) -> SeverityLimits:
+        if not (self.min_severity or self.max_severity):
+            return NO_SEVERITY_LIMITS  # shared by nearly every pod
+        return SeverityLimits(self.min_severity, self.max_severity)
 
 
 NO_ANNOTATIONS = Annotations()

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from bot.model.base import (
     EPOCH,
+    NO_SEVERITY_LIMITS,
     Condition,
     Key,
     KubeStruct,
     Labels,
     Metadata,
     OwnerReference,
+    SeverityLimits,
     find_condition,
 )
 from bot.model.interning import intern_fields, interned
@@ -72,6 +74,7 @@ class Pod(KubeStruct, frozen=True):
     ignored: bool = False
     uid: str = ""  # like the details of the status, kept only while the pod is Pending
     status: PodStatus = PodStatus()
+    severity_limits: SeverityLimits = NO_SEVERITY_LIMITS
 
     @property
     def key(self) -> Key:
@@ -137,6 +140,7 @@ class PodDocument(KubeStruct, frozen=True):
             ignored=metadata.annotations.ignored,
             uid="" if running else metadata.uid,
             status=_RUNNING if running else status,
+            severity_limits=metadata.annotations.severity_limits,
         )
 
 

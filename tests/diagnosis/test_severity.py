@@ -25,9 +25,21 @@ def budget(least):
     return manifest("PodDisruptionBudget", "web", spec=spec)
 
 
-def namespace(**limits):
-    annotations = {f"pending-bot/{end}-severity": value for end, value in limits.items()}
-    return manifest("Namespace", "shop", annotations=annotations)
+def limits(**ends):
+    return {f"pending-bot/{end}-severity": value for end, value in ends.items()}
+
+
+def namespace(**ends):
+    return manifest("Namespace", "shop", annotations=limits(**ends))
+
+
+def lone(name="web-0", **ends):
+    return refused(pod(name, cpu=99, labels={"app": "web"}, annotations=limits(**ends)), REFUSAL)
+
+
+def under_operator(**ends):
+    """A StatefulSet whose owner is a custom resource."""
+    return owned(manifest("StatefulSet", "web", annotations=limits(**ends)), "Kafka", "events")
 
 
 CASES = {
@@ -56,6 +68,27 @@ CASES = {
         ],
         CRITICAL,
         "1 of 2 serving",
+    ),
+    "a bare pod, raised": ([lone(min="critical"), namespace(max="info")], CRITICAL, "1 pod"),
+    "a bare pod, capped": ([lone(max="info")], INFO, "1 pod"),
+    "one capped pod hides no other": ([lone(max="info"), lone("web-1")], WARNING, "2 pods"),
+    "a custom resource's pod": (
+        [owned(lone(max="warning"), "Kafka", "events")],
+        WARNING,
+        "0 of 1 serving",
+    ),
+    "the highest readable owner outranks the pod": (
+        [under_operator(max="info"), owned(lone(min="critical"), "StatefulSet", "web")],
+        INFO,
+        "0 of 1 serving",
+    ),
+    "a Job whose CronJob cannot be read": (
+        [
+            owned(manifest("Job", "run", annotations=limits(min="warning")), "CronJob", "nightly"),
+            owned(lone(), "Job", "run"),
+        ],
+        WARNING,
+        "1 pod",
     ),
 }
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from apscheduler.schedulers.background import BackgroundScheduler  # type: ignore[import-untyped]
 
@@ -107,10 +108,11 @@ class Bot:
         updater = DigestUpdater(digests, cache, slack, edits)
         publisher = DigestPublisher(digests, cache, router, delays, slack, posts, updater.remember)
         outages = OutageNotifier(cache, router, slack, posts, delays.blind, started=clock())
-        self.reporter = WeeklyReporter(overviews, cache, router, slack, posts)
+        zone = ZoneInfo(settings.timezone)
+        reporter = WeeklyReporter(overviews, cache, router, zone, slack, posts)
         keys = [cluster.key for cluster in clusters]
         dispatcher = Dispatcher(
-            keys, cache, self._history, router, delays, outages, publisher, updater, self.reporter
+            keys, cache, self._history, router, delays, outages, publisher, updater, reporter
         )
         self._probe = probe = SlackProbe(slack)
         self._reconciler = Reconciler(
@@ -167,8 +169,6 @@ class Bot:
             trigger_for(settings.refresh, "UTC"),
             next_run_time=datetime.now(UTC),
         )
-        for line in {route.report for route in settings.router.all if route.report}:
-            scheduler.add_job(self.reporter.mark_due, trigger_for(line, settings.timezone), [line])
         if self._lease:
             scheduler.add_job(self._probe.run, trigger_for(_ELECTION, "UTC"))
         for schedule in settings.router.schedules:

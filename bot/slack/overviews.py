@@ -18,6 +18,7 @@ from bot.tracking.history import History
 from bot.tracking.routing import Route
 from bot.tracking.state_cache import StateCache
 
+_FIRST_SYNC_SECONDS = 5  # Commands are taken before the history has been read.
 _RESTRICTED = "This covers the namespaces that may be seen here."
 _UNSAVED = (
     "⚠️ I cannot use the stored history, so this may miss issues. `pending-bot doctor` says why."
@@ -74,6 +75,7 @@ class OverviewBuilder:
             routed = not route or route.scope.covers(view.namespace_ref(namespace))
             return routed and audience.may_see(namespace)
 
+        complete = self.history.synced_once.wait(_FIRST_SYNC_SECONDS) and not self.history.problem
         limited = route or query.cluster or query.namespaces or self.clusters.access.rules
         built = report.build_report(
             self.history,
@@ -88,6 +90,6 @@ class OverviewBuilder:
         footnotes = [
             "Time counts once for each workload, however many of its pods were stuck.",
             _RESTRICTED if self.clusters.access.rules else "",
-            _UNSAVED if self.history.problem else "",
+            "" if complete else _UNSAVED,
         ]
         return partial(report_view, built, panels, footnotes, str(query) if viewer.user else "")

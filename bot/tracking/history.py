@@ -46,6 +46,7 @@ class History:
 
     def __init__(self, store: Store | None = None) -> None:
         self.problem: str | None = None  # why the last sync failed
+        self.synced_once = threading.Event()  # well or not
         self._store = store
         self._chunks: dict[str, _Chunk] = {}  # in the order of their keys, which is by age
         self._unsaved: list[PastIssue] = []
@@ -95,6 +96,7 @@ class History:
         with self._lock:
             self._index.remove(self._unsaved[:-MOST_ISSUES])
             del self._unsaved[:-MOST_ISSUES]
+        self.synced_once.set()
 
     def load(self) -> None:
         texts = self._store.load() if self._store else {}

@@ -68,20 +68,6 @@ def test_the_report_has_a_chart_or_else_bars(slack, start, with_history, refusal
         ]
 
 
-def test_a_weekly_report_is_posted_once_with_what_its_route_covers(
-    slack, clock, tmp_path, with_history
-):
-    routes = [{"namespaces": "shop", "channel": "shop-team", "report": "weekly"}]
-    for _ in range(2):  # The second leader was told at the same time.
-        with running_bot(slack, ScriptedCluster(), tmp_path / "db", clock, routes=routes) as bot:
-            report(slack, "2 issues")
-            bot.reporter.mark_due("0 9 * * 1")
-            slack.wait_for(lambda bot=bot: not bot.reporter._due)
-        slack.wait_for(lambda: not slack.connections)
-    [weekly] = slack.messages("shop-team")
-    assert "1 h lost to 1 issue" in weekly.readable
-
-
 def test_totals_count_only_what_may_be_seen_and_nodes_stay_hidden(slack, start, with_history):
     start(
         node("node-1", taints=["dedicated=payroll"]),

@@ -44,14 +44,14 @@ _GAINS = {
     "services": "which webhook waits for its own pods",
     "configmaps": "which of the cluster autoscaler's node groups cannot grow",
     "apps": "what a StatefulSet's or DaemonSet's rollout changed",
-    "policy": "whether a fix would break a disruption budget",
+    "policy": "whether a service is below its disruption budget, or a fix would break that",
     "metrics.k8s.io": "how much of their requests pods really use",
     "scheduling.k8s.io": "which PriorityClass to give a DaemonSet",
     "admissionregistration.k8s.io": "which webhook waits for its own pods",
     "karpenter.sh": "why Karpenter adds no node",
     "kueue.x-k8s.io": "why Kueue holds a Job",
     "resource.k8s.io": "which devices are missing, and who holds them",
-    "node.k8s.io": "in `check`, what a RuntimeClass adds to a pod",
+    "node.k8s.io": "what a RuntimeClass adds to a pod, in `check`",
     "storage.k8s.io": "how much storage is left",
 }
 
@@ -178,6 +178,8 @@ def _optional_rights(subject: str, connection: Connection, denied: list[Kind]) -
     for gain, resources in resources_by_gain.items():
         text = f"With the right to read {', '.join(resources)}, answers could say {gain}."
         yield Result(subject, Grade.LIMITED, text)
+    if resources_by_gain:
+        yield Result(subject, Grade.LIMITED, "manifests/base/reader.yaml grants all of those.")
 
 
 def _may_read(connection: Connection, kind: Kind, namespaces: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from tests.support.commands import run, serving, slack_environment
 from tests.support.control_plane import ControlPlane
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
+FIRST_RELEASE = Path(__file__).parent / "first_release"
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,29 @@ def test_the_bot_works_with_its_own_rights(plane, slack, folder, namespace, caus
         assert cause in digest.readable
         slack.click(digest, "Acknowledge")
         slack.wait_for(lambda: "Acknowledged by" in slack.current(digest).readable)
+
+
+def test_an_install_of_the_first_release_works_and_doctor_says_what_it_lacks(plane, slack):
+    plane.create(manifest("Namespace", "first-release"))
+    plane.kubectl("apply", "-k", FIRST_RELEASE)
+    app = yaml.safe_load((FIRST_RELEASE / "slack-app.yaml").read_text())
+    slack.faults.grant_only(*app["oauth_config"]["scopes"]["bot"])
+    wait_for_verdict(plane)
+    account = plane.kubeconfig_for("first-release", "pending-bot-first")
+    variables = environment(plane, slack, "first-release") | {"KUBECONFIG": str(account)}
+
+    doctor = run("doctor", **variables)
+    limited = [line for line in doctor.stdout.splitlines() if line.startswith("!")]
+    assert doctor.returncode == 0 and "✘" not in doctor.stdout, doctor.stdout
+    assert {line[2:].split(":")[0] for line in limited} == {"Scopes", "Optional", "History"}
+    for words in ("@mentions", "the shortcut", "below its disruption", "reader.yaml", "state.yaml"):
+        assert words in "".join(limited)
+    with serving(variables):
+        [digest] = slack.wait_for(lambda: slack.messages("alerts"), timeout=90)
+        assert "Too big for any node" in digest.readable and "last heard" not in digest.readable
+        slack.click(digest, "Acknowledge").answer("Acknowledged by")
+        assert "Waiting: shop/web" in slack.command("/pending capacity").answer().readable
+        assert "lost to 1 issue" in slack.command("/pending report").answer().readable
 
 
 def test_the_replicas_pass_the_restricted_profile_and_take_a_node_each(plane):

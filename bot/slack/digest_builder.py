@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bot.diagnosis import SuppressionReason
+from bot.diagnosis import Audience, SuppressionReason
 from bot.slack.answer_builder import AnswerBuilder
 from bot.slack.views.digest import Digest
 from bot.slack.views.entries import IssueItem
@@ -57,7 +57,7 @@ class DigestBuilder:
                     item = self.answers.item_for(key, view, audience, issues, state, episode)
                 items[episode.id] = item
             if not post.asked_by:
-                queued, others = self._unnamed(post, view, issues, own)
+                queued, others = self._unnamed(post, view, audience, issues, own)
         return Digest(
             post,
             views[0].now if views else self.clusters.clock(),
@@ -70,20 +70,25 @@ class DigestBuilder:
         )
 
     def _unnamed(
-        self, post: Post, view: ClusterView, issues: Issues, named: list[Episode]
+        self,
+        post: Post,
+        view: ClusterView,
+        audience: Audience,
+        issues: Issues,
+        named: list[Episode],
     ) -> tuple[int, int]:
         """Counts the channel's other issues: pods in a queue, and workloads that are known."""
-        unnamed = issues.keys() - {episode.issue for episode in named}
-        routed = {
-            namespace
-            for namespace in {key.namespace for key in unnamed}
-            for route in self.router.routes_for(view, namespace)
-            if route.channel == post.channel
-        }
-        others = {key: issues[key] for key in unnamed if key.namespace in routed}
-        queued = sum(
-            issue.stuck for issue in others.values() if issue.hold is SuppressionReason.QUEUED
-        )
-        state = self.cache.state
-        episodes = filter(None, map(state.open_episodes.get, others))
-        return queued, sum(bool(one.told) or one.issue in state.acks for one in episodes)
+        state, queued, known = self.cache.state, 0, 0
+        aliases = state.aliases(post.channel)
+        for key in issues.keys() - {episode.issue for episode in named}:
+            issue, episode = issues[key], state.open_episodes.get(key)
+            is_queued, is_acked = issue.hold is SuppressionReason.QUEUED, key in state.acks
+            # Routing can cost a search for the first fix, so it is done only where it matters.
+            routes = (
+                self.router.routes_for(view, key.namespace, issue) if is_queued or is_acked else []
+            )
+            routed = any(route.channel == post.channel for route in routes)
+            told = episode and aliases & episode.told.keys() and audience.may_see(key.namespace)
+            queued += issue.stuck if is_queued and routed else 0
+            known += bool(told or (is_acked and routed))
+        return queued, known

@@ -41,8 +41,15 @@ class DigestPublisher:
                 if route.schedule in due:
                     routed.setdefault(route, []).append(key)
         # Names go first, since the response tells whether a route by id is to the same channel.
-        # A channel hears of an issue once, so a route with a mention goes before one without.
-        ordered = sorted(routed, key=lambda route: (route.channel[0] != "#", not route.mention))
+        # A channel hears of an issue once, so routes that mention go next, the strictest first.
+        ordered = sorted(
+            routed,
+            key=lambda route: (
+                route.channel[0] != "#",
+                not route.mention_for(issues[key] for key in routed[route]),
+                route.mention_severity.rank,
+            ),
+        )
         unsent = [route for route in ordered if not self._post(route, view, routed[route], issues)]
         return {route.schedule for route in unsent}
 

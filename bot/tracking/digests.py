@@ -68,17 +68,9 @@ def draft(
     )
     post_id = short_hash(route.channel, now.isoformat(), entries[0].episodes[0])
     cluster = next(iter(due)).cluster
-    urgent = any(issues[key].level.rank <= route.mention_severity.rank for key in due)
+    mention = route.mention_for(issues[key] for key in due)
     return Draft(
-        Post(
-            post_id,
-            cluster,
-            route.channel,
-            now,
-            entries,
-            len(entries),
-            route.mention if urgent else "",
-        ),
+        Post(post_id, cluster, route.channel, now, entries, len(entries), mention),
         [replace(episodes[key], told={**episodes[key].told, route.channel: now}) for key in due],
     )
 
@@ -149,9 +141,17 @@ def _is_back_as_critical(episode: Episode) -> bool:
     return bool(episode.escalated and not (episode.back and episode.back[1] > episode.escalated))
 
 
+def _has_calmed(episode: Episode) -> bool:
+    """Whether it came back as critical, was announced so, and is no longer critical."""
+    at = episode.escalated
+    if not (at and episode.back == (Reason.WORSE, at)) or episode.level is Severity.CRITICAL:
+        return False
+    return any(told >= at for told in episode.told.values())
+
+
 def _reason(episode: Episode, aliases: set[str], delays: Delays, now: datetime) -> Reason | None:
     told = _last_told(episode, aliases)
-    if episode.back and (not told or told < episode.back[1]):
+    if episode.back and (not told or told < episode.back[1]) and not _has_calmed(episode):
         return episode.back[0]
     if not told:
         return Reason.NEW

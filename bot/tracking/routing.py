@@ -1,6 +1,7 @@
 """Routes each issue's digests to channels."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import lru_cache
@@ -42,6 +43,10 @@ class Route:
     issues: IssueFilter = field(default_factory=IssueFilter, compare=False)
     mention_severity: Severity = Severity.INFO  # the least for which it mentions
     report: str = field(default="", compare=False)  # the cron line of its weekly report
+
+    def mention_for(self, issues: Iterable[Issue]) -> str:
+        urgent = any(issue.level.rank <= self.mention_severity.rank for issue in issues)
+        return self.mention if urgent else ""
 
 
 @dataclass(frozen=True)

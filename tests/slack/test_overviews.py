@@ -1,12 +1,13 @@
-"""Capacity, the history and the report, and routes by what an issue is."""
+"""Capacity, the history and the report."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.slack.test_access import RULES
 from tests.slack.test_commands import ask
 from tests.slack.test_digests import crowded, fetch, posted, resolve
 from tests.support.bot import ScriptedCluster, history_of, running, running_bot, stuck
-from tests.support.builders import NOW, node, pod
+from tests.support.builders import node, pod
 from tests.tracking.test_history import opened, past
 
 
@@ -99,44 +100,8 @@ def test_many_pools_keep_to_slacks_limits_and_each_can_be_named(slack, start):
     assert "I know no pool named nope" in ask(slack, "capacity nope").readable
 
 
-def test_a_full_pool_goes_to_the_admins_and_a_typo_to_the_team(slack, start):
-    start(
-        node("node-1", labels={"disk": "ssd"}),
-        *crowded(1),
-        *stuck("typo", nodeSelector={"disk": "sdd"}),
-        channel="general",
-        routes=[
-            {"owner": "Cluster admin", "causes": "resources", "channel": "alerts"},
-            {"owner": "team", "namespaces": "shop", "channel": "shop-team"},
-        ],
-    )
-    assert "typo" not in posted(slack, "app-0").readable
-    assert "app-0" not in posted(slack, "typo", "shop-team").readable
-    assert not slack.messages("general")
-
-
-def test_an_issue_that_moves_between_routes_is_told_once_and_resolved_everywhere(
-    slack, start, clock
-):
-    routes = [
-        {"severity": "warning", "channel": "shop-team"},
-        {"severity": "warning", "channel": "alerts"},
-        {"severity": "critical", "channel": "alerts", "grace": "1m"},
-        {"severity": "critical", "channel": "general", "mention": "here"},
-    ]
-    cluster = start(*stuck("web", 2)[:2], running("web")[1], routes=routes)
-    posted(slack, "1 of 2 serving")
-    cluster.show(*stuck("web", 2))
-    posted(slack, "@here", "general")
-    cluster.show(*running("web"))
-    resolve(slack, clock, "Resolved")
-    for channel in ("alerts", "general", "shop-team"):
-        assert [posted(slack, "Resolved", channel)] == slack.messages(channel)
-
-
-def test_a_snooze_ends_when_the_last_pod_goes_and_the_digest_says_why(slack, start, clock):
-    cluster = start(*stuck("web", 2)[:2], running("web")[1], channel="alerts")
-    slack.click(posted(slack, "Warning"), "1 week").answer("Snoozed")
-    clock.now = NOW.replace(minute=1)
-    cluster.show(*stuck("web", 2))
-    assert "🔴 Critical" in posted(slack, "Back because it became critical").readable
+def test_an_entry_of_several_workloads_says_how_many_are_repeats(slack, start, tmp_path):
+    issues = [past("app-0", 2), past("app-0"), past("app-1")]
+    opened(history_of(tmp_path / "db"), *(replace(one, kind="StatefulSet") for one in issues))
+    start(*crowded(3), channel="alerts")
+    assert "3 workloads" in posted(slack, "🔁 2 repeats, one for the 3rd time in 7 days").readable

@@ -20,6 +20,7 @@ from bot.slack.views.entries import (
     entry,
     namespace_list,
     places_of,
+    repeats,
 )
 from bot.slack.views.markup import age, as_of, code, mention, plain, render
 from bot.tracking import acks
@@ -102,7 +103,8 @@ def _group(
     title = f"{f'{BADGES[worst]} ·' if worst else '⚪'} *{counted(len(remaining), 'workload')}*"
     down = sum(item.issue is not None and not item.issue.running for item in remaining)
     impact = f"{down:,} with nothing running" if down else ""
-    lines = [dotted(title, pods, impact, age(now - since)), *_shared_cause(remaining, naming)]
+    headline = dotted(title, pods, impact, age(now - since), repeats(remaining))
+    lines = [headline, *_shared_cause(remaining, naming)]
     return [section(*lines), *_shared_status(members, now, ref, note)]
 
 

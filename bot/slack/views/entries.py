@@ -135,8 +135,17 @@ def headline(item: IssueItem, naming: NameFormat, now: datetime) -> str:
         issue.impact or counted(issue.stuck, "pod"),
         age(now - since),
         _HOLDS[issue.hold] if issue.hold else starting,
-        f"🔁 {ordinal(item.earlier + 1)} time in {REPEAT_WINDOW.days} days" if item.earlier else "",
+        repeats([item]),
     )
+
+
+def repeats(items: Sequence[IssueItem]) -> str:
+    if not (earlier := [item.earlier for item in items if item.earlier]):
+        return ""
+    most = f"{ordinal(max(earlier) + 1)} time in {REPEAT_WINDOW.days} days"
+    if len(items) == 1:
+        return f"🔁 {most}"
+    return f"🔁 {counted(len(earlier), 'repeat')},{' one' * (len(earlier) > 1)} for the {most}"
 
 
 def best_fix(item: IssueItem, prefix: str = "") -> str:

@@ -11,7 +11,8 @@ from benchmarks.loopback import api_server
 from benchmarks.replay import Replay
 from benchmarks.serving import serving
 from bot.diagnosis import Cause, Severity
-from bot.tracking.history import RETENTION, PastIssue
+from bot.tracking.history import RETENTION
+from bot.tracking.past_issues import PastIssue
 from bot.tracking.records import HOME
 
 PAST_ISSUES = 100_000

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, filterfalse, islice
-from operator import sub
 from typing import NamedTuple
 
 from bot.diagnosis.audience import Audience
@@ -31,9 +30,10 @@ from bot.diagnosis.text import (
     taint,
 )
 from bot.fit.node_affinity import selected
+from bot.fit.overlay import SnapshotOverlay, by_free
 from bot.model import Snapshot, UserError
 from bot.model.memo import memoized
-from bot.model.node_masks import Mask, NodesByAmount, grouped, union
+from bot.model.node_masks import Mask, union
 from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import LIFECYCLE_PREFIX, Taint
 from bot.model.nodetable import NodeTable
@@ -127,7 +127,7 @@ class Pool:
     @cached_property
     def open(self) -> Mask:
         """The nodes that take another pod."""
-        return self.mask & ~self.closed & ~_by_free(self.snapshot, "pods").below(UNIT)
+        return self.mask & ~self.closed & ~by_free(self.snapshot, "pods").below(UNIT)
 
     @cached_property
     def largest_gaps(self) -> list[Gap]:
@@ -137,9 +137,9 @@ class Pool:
         for key in keys if self.open else ():
             most = self.open
             for by in (key, *keys):  # The other resources break ties.
-                most = _by_free(snapshot, by).top(most)
-            host = snapshot.nodes.first(most).name
-            gap = Gap(host, {one: _free(snapshot, one)[snapshot.nodes.index[host]] for one in keys})
+                most = by_free(snapshot, by).top(most)
+            host, overlay = snapshot.nodes.first(most), SnapshotOverlay(snapshot)
+            gap = Gap(host.name, {one: max(0, overlay.free(host, one)) for one in keys})
             if gap.free[key] > max((known.free[key] for known in best), default=0):
                 best = [known for known in best if not _within(known.free, gap)] + [gap]
         return best
@@ -184,7 +184,7 @@ class Pool:
         return [one for one in groups if one.nodes & self.mask or one.name == self.name]
 
     def has_gap_for(self, asked: Mapping[str, int], among: Mask) -> bool:
-        short = union(_by_free(self.snapshot, key).below(value) for key, value in asked.items())
+        short = union(by_free(self.snapshot, key).below(value) for key, value in asked.items())
         return bool(self.open & among & ~short)
 
 
@@ -297,18 +297,6 @@ def _size(amounts: Mapping[str, int]) -> Text:
 
 def _within(asked: Mapping[str, int], gap: Gap) -> bool:
     return all(value <= gap.free[key] for key, value in asked.items())
-
-
-@memoized
-def _free(snapshot: Snapshot, key: str) -> list[int]:
-    """What is free on each node, and 0 on one that is overcommitted."""
-    used = [snapshot.requested.get(host, _NOTHING).get(key, 0) for host in snapshot.nodes.index]
-    return [free if free > 0 else 0 for free in map(sub, snapshot.nodes.sizes(key), used)]
-
-
-@memoized
-def _by_free(snapshot: Snapshot, key: str) -> NodesByAmount:
-    return NodesByAmount(grouped(_free(snapshot, key)))
 
 
 def _closes(one: Taint) -> bool:

@@ -44,18 +44,23 @@ def diagnose(
     now: datetime,
     policy: Policy = Policy(),  # noqa: B008 (it is immutable)
     namespaces: Collection[str] | None = None,
+    wanted: Callable[[str, Workload], bool] = lambda _namespace, _workload: True,
 ) -> list[Issue]:
     """An issue for every stuck workload, however briefly it has waited, worst first."""
     issues = [
         issue
         for namespace in sorted(snapshot.namespaces if namespaces is None else set(namespaces))
-        for issue in _issues_in(snapshot, now, policy, namespace)
+        for issue in _issues_in(snapshot, now, policy, namespace, wanted)
     ]
     return sorted(issues, key=lambda issue: issue.position)
 
 
 def _issues_in(
-    snapshot: Snapshot, now: datetime, policy: Policy, namespace: str
+    snapshot: Snapshot,
+    now: datetime,
+    policy: Policy,
+    namespace: str,
+    wanted: Callable[[str, Workload], bool],
 ) -> Iterator[Issue]:
     chains: dict[Workload, tuple[Workload, ...]] = {}
     missing: dict[Workload, list[MissingPods]] = {}
@@ -68,6 +73,8 @@ def _issues_in(
         chains.setdefault(owners[-1], owners)
         missing.setdefault(owners[-1], []).append(uncreated)
     for workload, owners in chains.items():
+        if not wanted(namespace, workload):
+            continue
         context = WorkloadContext(snapshot, now, policy, namespace, owners)
         if issue := _issue_of(context, missing.get(workload, [])):
             yield next(_logging_errors(context, partial(_assessed, context, issue)), issue)

@@ -1,6 +1,5 @@
 """Who holds a resource on some nodes."""
 
-from collections.abc import Iterator
 from itertools import compress
 from operator import itemgetter
 from typing import NamedTuple
@@ -26,17 +25,11 @@ class _Requests(NamedTuple):
     node_names: tuple[str, ...]
 
 
-def holders_on(snapshot: Snapshot, among: Mask, resource_name: str) -> Iterator[Holder]:
-    """The workloads that request the resource on those nodes, largest first, without daemons."""
-    for namespace, workload, _ in amounts_held(snapshot, among, resource_name):
-        yield holder_of(snapshot, namespace, workload, among, resource_name)
-
-
 @memoized
 def amounts_held(
     snapshot: Snapshot, among: Mask, resource_name: str
 ) -> list[tuple[str, Workload, int]]:
-    """Each holder's namespace, workload and amount, largest first."""
+    """Each holder's namespace, workload and amount there, largest first, without daemons."""
     hosts = snapshot.nodes.names(among)
     namespaces = set(snapshot.pods_by_namespace)
     if len(hosts) <= _FEW_NODES:

@@ -100,7 +100,7 @@ class SnapshotOverlay:
 
     def lacking(self, resource: str, amount: int) -> Mask:
         known = self._lacking.get((resource, amount))
-        short, seen = known or (_by_free(self.snapshot, resource).below(amount), 0)
+        short, seen = known or (by_free(self.snapshot, resource).below(amount), 0)
         for index in set(self._touched[seen:]):
             node, bit = self.nodes.nodes[index], 1 << index
             short = short | bit if self.free(node, resource) < amount else short & ~bit
@@ -109,7 +109,7 @@ class SnapshotOverlay:
 
     def roomiest(self, among: Mask, resource: str) -> Node:
         changed = among & union(1 << index for index in self._touched)
-        best = _by_free(self.snapshot, resource).top(among & ~changed)
+        best = by_free(self.snapshot, resource).top(among & ~changed)
         candidates = self.nodes.members(changed | lowest(best))
         return max(candidates, key=lambda node: self.free(node, resource))
 
@@ -168,7 +168,8 @@ def _labels(pod: Pod) -> Iterable[Hashable]:
 
 
 @memoized
-def _by_free(snapshot: Snapshot, resource: str) -> NodesByAmount:
+def by_free(snapshot: Snapshot, resource: str) -> NodesByAmount:
+    """The nodes by what is free on them, which is negative on one that is overcommitted."""
     used = map(dict.get, _requested(snapshot), repeat(resource), repeat(0))
     return NodesByAmount(grouped([*map(sub, snapshot.nodes.sizes(resource), used)]))
 

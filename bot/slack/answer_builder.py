@@ -97,7 +97,7 @@ class AnswerBuilder:
         namespaces = {named.namespace for named in lookup.targets or acked}
         if lookup.everything and not only_acked:
             namespaces = set(view.snapshot.namespaces)
-        issues = view.issues(set(filter(audience.may_see, namespaces)))
+        issues = view.issues(set(filter(audience.may_see, namespaces)), lookup.covers)
         for key in acked if only_acked else issues:
             if audience.may_see(key.namespace) and lookup.covers(key.namespace, key.workload):
                 item = self.item_for(key, view, audience, issues, state)
@@ -112,7 +112,7 @@ def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:
     keys = [
         key
         for view, audience in visible
-        for key in view.issues({*filter(audience.may_see, namespaces)})
+        for key in view.issues({*filter(audience.may_see, namespaces)}, lookup.covers)
     ]
     stuck = [one for one in workloads if any(one.covers(k.namespace, k.workload) for k in keys)]
     return replace(lookup, targets=stuck, unresolved=[]) if stuck else lookup

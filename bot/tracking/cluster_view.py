@@ -1,12 +1,12 @@
 """A cluster's snapshot at one time, together with the health of its watches."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from bot.diagnosis import Issue, Policy, diagnose
+from bot.diagnosis import Issue, Policy, Workload, diagnose
 from bot.model import KINDS, Snapshot
 from bot.model.workloads import Namespace
 from bot.tracking.records import IssueKey
@@ -76,10 +76,14 @@ class ClusterView:
         scope = self.snapshot.scope
         return self.has_pods and (scope is None or namespace in scope)
 
-    def issues(self, namespaces: Collection[str] | None = None) -> Issues:
+    def issues(
+        self,
+        namespaces: Collection[str] | None = None,
+        wanted: Callable[[str, Workload], bool] = lambda _namespace, _workload: True,
+    ) -> Issues:
         if not self.has_pods:
             return {}
-        found = diagnose(self.snapshot, self.now, self.cluster.policy, namespaces)
+        found = diagnose(self.snapshot, self.now, self.cluster.policy, namespaces, wanted)
         key = self.cluster.key
         return {IssueKey(key, issue.namespace, *issue.workload): issue for issue in found}
 

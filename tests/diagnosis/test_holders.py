@@ -1,5 +1,5 @@
 from bot.diagnosis import Audience, ChangeKind
-from bot.diagnosis.holders import holders_on
+from bot.diagnosis.holders import amounts_held
 from bot.diagnosis.text import plain
 from bot.model import KINDS, Store
 from tests.diagnosis.examples import N1, web
@@ -81,7 +81,7 @@ def test_holders_on_many_nodes_follow_a_change_of_pods():
 
     def amounts():
         snapshot = store.snapshot()
-        return [holder.amount for holder in holders_on(snapshot, snapshot.nodes.all, "cpu")]
+        return [amount for *_, amount in amounts_held(snapshot, snapshot.nodes.all, "cpu")]
 
     assert amounts() == [2000, 1000]
     store.put(slim(pod("cache", on="n3", cpu=3)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from bot.diagnosis.text import Role, Span, Text, duration
 
@@ -10,6 +11,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "ˋ"})
 # These marks have no escape, so look-alikes stand in. Inside a word they are inert.
 _LOOK_ALIKES = {"*": "∗", "_": "ˍ", "~": "∼", ":": "꞉"}
 _MARK = re.compile(r"(?<![^\W_])[*_~]|[*_~](?![^\W_])|(?<!\w):(?=[\w+-]+:)")
+_SPACES, _CUT_ENTITY = re.compile(r"\s+"), re.compile(r"&\w*…$")
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -17,6 +19,7 @@ def clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: max(0, most - 1)] + "…"
 
 
+@lru_cache(maxsize=1024)  # Most spans are our own few words.
 def plain(text: str, most: int = 300) -> str:
     return _MARK.sub(lambda mark: _LOOK_ALIKES[mark[0]], _escaped(text, most))
 
@@ -86,5 +89,5 @@ def _span(span: Span, most: int) -> str:
 
 
 def _escaped(text: str, most: int) -> str:
-    one_line = re.sub(r"\s+", " ", _INVISIBLE.sub("", text))
-    return re.sub(r"&\w*…$", "…", clip(one_line.translate(_ENTITIES), most))
+    one_line = _SPACES.sub(" ", _INVISIBLE.sub("", text))
+    return _CUT_ENTITY.sub("…", clip(one_line.translate(_ENTITIES), most))

@@ -35,6 +35,7 @@ _GROUP_OBSTACLES = {
 # In order: the text about instance types goes on to quote requirements.
 _POOL_OBSTACLES = {
     Obstacle.POOL_LIMIT: pattern(r"exceed (?:\w++ )?limits|limits have been exhausted"),
+    Obstacle.DEVICE_CLAIMS: pattern(r"has dynamic resource allocation requirements"),
     Obstacle.TAINT: pattern(r"did not tolerate"),
     Obstacle.TOPOLOGY: pattern(r"unsatisfiable topology constraint"),
     Obstacle.NO_INSTANCE_TYPE: pattern(r"no instance type|filtered out all available instance"),

@@ -22,6 +22,7 @@ class Obstacle(StrEnum):
     TAINT = auto()
     REQUIREMENTS = auto()
     TOPOLOGY = auto()
+    DEVICE_CLAIMS = auto()
     CLOUD = auto()
     WOULD_NOT_FIT = auto()  # a scheduler's clause, applied to a node group
     OTHER = auto()

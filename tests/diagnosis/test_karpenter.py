@@ -5,7 +5,8 @@ import pytest
 
 from bot.diagnosis import Cause, FixKind, SuppressionReason
 from bot.diagnosis.text import plain
-from tests.diagnosis.examples import provisioning, web
+from tests.diagnosis.examples import GPU, provisioning, web
+from tests.support import devices
 from tests.support.autoscalers import NODE_POOL, node_claim, node_pool, pool_node
 from tests.support.builders import (
     ZONE,
@@ -28,6 +29,10 @@ CAPACITY_TYPE, CORES = "karpenter.sh/capacity-type", "karpenter.k8s.aws/instance
 
 def patch_of(issue):
     return json.loads(shlex.split(plain(next(issue.fixes()).commands[0]))[-1])["spec"]
+
+
+def remarks(fix):
+    return plain(fix.risk + fix.source_note)
 
 
 def nominated(objects, at=None):
@@ -120,10 +125,17 @@ def test_a_label_that_no_pool_gives_is_never_put_on_a_node():
         pool_node("k1"), node_pool(labels={"pool": "batch"}), web(nodeSelector={"pool": "bacth"})
     )
 
-    assert outlines(issue)[:2] == [
-        ("correct-selector", "pool=batch"),
-        ("change-pool", "pool=bacth"),
-    ]
+    assert outlines(issue)[0] == ("correct-selector", "pool=batch")
+    assert "pool=batch" in marked(issue.explanation)
+    assert not {"change-pool", "label-nodes"} & {kind for kind, *_ in outlines(issue)}
+
+
+@pytest.mark.parametrize(("given", "asked"), [("web", "batch"), ("a100", "h100"), ("ml-a", "ml-b")])
+def test_a_label_that_need_be_no_slip_is_asked_of_a_pool(given, asked):
+    pool = node_pool(labels={"pool": given})
+    issue = the_issue(pool_node("k1"), pool, web(nodeSelector={"pool": asked}))
+
+    assert ("change-pool", f"pool={asked}") in outlines(issue)
 
 
 def test_a_reserved_pool_is_not_offered_to_a_pod_that_has_nodes_of_its_own():
@@ -221,9 +233,10 @@ def test_a_retired_pool_is_not_reopened_while_another_could_serve():
     assert not any(FixKind.RAISE_LIMIT in fix.kinds for fix in issue.fixes())
 
 
-def test_a_misspelled_capacity_type_is_not_added_to_the_pool():
+@pytest.mark.parametrize("written", ["ondemand", "on-demnad"])
+def test_a_misspelled_capacity_type_is_not_added_to_the_pool(written):
     pool = node_pool("general", expression(CAPACITY_TYPE, "In", "on-demand"))
-    issue = the_issue(SYSTEM, pool, web(nodeSelector={CAPACITY_TYPE: "ondemand"}))
+    issue = the_issue(SYSTEM, pool, web(nodeSelector={CAPACITY_TYPE: written}))
 
     assert outlines(issue) == [("correct-selector", f"{CAPACITY_TYPE}=on-demand")]
 
@@ -234,3 +247,119 @@ def test_a_bigger_type_comes_with_the_limit_that_it_needs():
     )
 
     assert outlines(the_issue(pool, FULL, web(cpu=6)))[1] == ("raise-limit", "general", "12", "cpu")
+
+
+ARCH, FAMILY = "kubernetes.io/arch", "karpenter.k8s.aws/instance-family"
+NO_TYPE = "no instance type has enough resources"
+
+
+def refused_for(message, **spec):
+    objects = web(**spec)
+    return [*objects, event(objects[-1], "FailedScheduling", f"Failed to schedule pod, {message}")]
+
+
+@pytest.mark.parametrize(
+    ("key", "usual", "wanted"),
+    [
+        (ARCH, "amd64", "arm64"),
+        (CAPACITY_TYPE, "on-demand", "spot"),
+        (CAPACITY_TYPE, "spot", "on-demand"),
+    ],
+)
+def test_a_pool_that_lacks_only_a_toleration_leads_one_that_can_never_serve(key, usual, wanted):
+    general = node_pool("general", expression(key, "In", usual))
+    special = node_pool("special", expression(key, "In", wanted), taints=["kept"])
+    issue = the_issue(SYSTEM, general, special, web(nodeSelector={key: wanted}))
+
+    assert marked(issue.explanation) == ["special", "kept"]
+    assert outlines(issue) == [("tolerate", "kept")]
+
+
+def test_the_only_pool_is_not_created_again_for_a_pod_that_asks_for_its_machines():
+    pool = node_pool("arm", expression(ARCH, "In", "arm64"), taints=["arm"], limits={"cpu": "2"})
+    issue = the_issue(SYSTEM, pool, web(cpu=3, nodeSelector={ARCH: "arm64"}))
+
+    assert outlines(issue) == [("tolerate", "arm"), ("raise-limit", "arm", "4", "cpu")]
+
+
+@pytest.mark.parametrize("host", [pool_node("k1"), node("by-hand")])
+@pytest.mark.parametrize("pods", [refused_for(NO_TYPE, devices=GPU), web(devices=GPU)])
+@pytest.mark.parametrize(
+    ("rules", "kept"), [([], "nvidia.com/gpu"), ([expression(FAMILY, "In", "g5")], "team=ml")]
+)
+def test_a_gpu_pod_is_sent_to_the_gpu_pool(host, pods, rules, kept):
+    pools = [node_pool(), node_pool("a", taints=["a"]), node_pool("z", *rules, taints=[kept])]
+
+    assert outlines(the_issue(host, pools, pods)) == [("tolerate", kept)]
+
+
+def test_a_gpu_pools_limit_is_told_without_the_pool_that_has_no_gpus():
+    full = node_pool("training", limits=GPU, used=GPU)
+    issue = the_issue(SYSTEM, node_pool(), full, refused_for(NO_TYPE, devices=GPU))
+
+    assert outlines(issue) == [("raise-limit", "training", "2", "nvidia.com/gpu")]
+    assert "general" not in marked(issue.explanation)
+
+
+@pytest.mark.parametrize(
+    ("kept", "last_resort"), [("nvidia.com/gpu", []), ("team=ml", [("tolerate", "team=ml")])]
+)
+def test_a_pool_that_nothing_points_to_is_at_most_a_last_resort(kept, last_resort):
+    pools = [node_pool("general", expression(ZONE, "In", "a")), node_pool("z", taints=[kept])]
+    issue = the_issue(SYSTEM, pools, web(nodeSelector={ZONE: "b"}))
+
+    assert outlines(issue) == [("change-pool", "general", f"{ZONE}=b"), *last_resort]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "note"),
+    [
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "infra:x"}}, "Argo CD manages it"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "infra"}}, "Flux manages it"),
+        ({"annotations": {"meta.helm.sh/release-name": "infra"}}, "Helm manages it"),
+    ],
+)
+def test_a_managed_pool_is_changed_in_its_source_too(metadata, note):
+    pool = node_pool(limits={"cpu": "4"}, used={"cpu": "4"})
+    assert "manages" not in remarks(next(the_issue(pool, FULL, web(cpu=3)).fixes()))
+
+    pool["metadata"] |= metadata
+    assert f"{note} (infra)" in remarks(next(the_issue(pool, FULL, web(cpu=3)).fixes()))
+
+
+def test_the_holder_of_a_device_comes_before_a_way_around_karpenter():
+    held = devices.allocated(devices.resource_claim("held"), "k1", ["gpu-0"], "notebook")
+    said = "pod has Dynamic Resource Allocation requirements that are not yet supported"
+    issue = the_issue(
+        node_pool(),
+        pool_node("k1"),
+        [devices.device_class(), devices.resource_slice("k1", 1), held],
+        pod("notebook", on="k1", resourceClaims=devices.sharing("held")),
+        devices.resource_claim("wanted"),
+        refused_for(said, resourceClaims=devices.sharing("wanted")),
+    )
+
+    assert outlines(issue) == [("free-holder", "notebook"), ("change-pool", "replicas")]
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "told", "fix"),
+    [
+        ("False", "NodeClassNotFound", "default does not exist", "or create default"),
+        ("False", "NodeClassTerminating", "default is being deleted", "that is to stay"),
+        ("False", "NodeClassReadinessUnknown", "default has yet to be", "Mend the node class"),
+        ("False", "UnhealthyDependents", "default says: SubnetsReady=False", "Mend the node class"),
+        ("Unknown", "AwaitingReconciliation", "has yet to check", "See that Karpenter runs"),
+    ],
+)
+def test_a_node_class_is_judged_by_its_pools_conditions(status, reason, told, fix):
+    pool = node_pool()
+    pool["status"]["conditions"] = [
+        {"type": type_, "status": status, "reason": reason, "message": "SubnetsReady=False"}
+        for type_ in ("Ready", "NodeClassReady")
+    ]
+    issue = the_issue(SYSTEM, pool, web())
+
+    assert (issue.cause, issue.hold) == (Cause.NODE_TROUBLE, None)
+    assert told in plain(issue.explanation)
+    assert fix in plain(next(issue.fixes()).summary)

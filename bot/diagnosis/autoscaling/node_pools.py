@@ -82,11 +82,12 @@ class PoolFit:
     @cached_property
     def not_ready(self) -> Condition | None:
         """The condition that says why the pool is not Ready."""
-        unmet = {
-            state.type: state for state in self.pool.status.conditions if state.status == "False"
-        }
-        telling = unmet.get("NodeClassReady") or unmet.get("ValidationSucceeded")
-        return telling or unmet.get("Ready")
+        states = {state.type: state for state in self.pool.status.conditions}
+        in_order = filter(None, map(states.get, ("NodeClassReady", "ValidationSucceeded", "Ready")))
+        failed = next((state for state in in_order if state.status == "False"), None)
+        # Karpenter also skips a pool that it has yet to judge.
+        ready = states.get("Ready")
+        return failed or (ready if ready and ready.status == "Unknown" else None)
 
     @cached_property
     def too_small(self) -> tuple[str, int] | None:

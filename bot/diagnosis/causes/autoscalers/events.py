@@ -30,6 +30,7 @@ _OBSTACLES = {
     Obstacle.NO_INSTANCE_TYPE: "no machine type is big enough and meets the pod's requirements",
     Obstacle.REQUIREMENTS: "the pool's labels do not match the pod's selector",
     Obstacle.TOPOLOGY: "a new node would break the pod's spread or affinity rules",
+    Obstacle.DEVICE_CLAIMS: "it does not support pods with device claims",
 }
 
 

@@ -13,6 +13,11 @@ from bot.diagnosis.autoscaling.node_pools import (
     rules_of,
 )
 from bot.diagnosis.autoscaling.pool_limits import Growth, growth_for
+from bot.diagnosis.autoscaling.pool_purpose import (
+    has_accelerators,
+    pools_for_others,
+    wants_accelerator,
+)
 from bot.diagnosis.causes.autoscalers.events import (
     BY_HAND,
     AutoscalerEvent,
@@ -31,9 +36,13 @@ from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.issue import Cause, FixKind, SharedCause
 from bot.diagnosis.phrases import quote, requirement, requirements
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.taint_kinds import is_system_taint
 from bot.diagnosis.text import Text, amount, counted, joined, listed, measure, name, say, taint
 from bot.fit.node_affinity import NAME_FIELD, alternatives
+from bot.model import Snapshot
 from bot.model.base import Condition
+from bot.model.memo import memoized
 from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import HOSTNAME
 from bot.model.selectors import Requirement
@@ -44,6 +53,15 @@ _MOST_TOLD, _MOST_NOTED = 2, 5
 _SILENCE = timedelta(minutes=5)
 
 
+class Distance(NamedTuple):
+    """A sort key. The pool that the pod most likely meant comes first."""
+
+    is_closed: bool  # kept for other pods, or retired
+    lacks_accelerators: bool
+    is_unsuited: bool  # neither a toleration nor a higher limit would be enough
+    is_tainted: bool
+
+
 @dataclass(frozen=True)
 class PoolRefusal:
     """Every reason for which one pool makes no node."""
@@ -51,6 +69,8 @@ class PoolRefusal:
     fit: PoolFit
     pod_fit: PodFit
     said: tuple[Refusal, ...]  # what Karpenter said of this pool, or of none by name
+    is_reserved: bool  # by a taint, and nothing in the pod points to it
+    is_second_choice: bool = False  # it is told after a pool that the pod may use
 
     @cached_property
     def growth(self) -> Growth | None:
@@ -73,14 +93,24 @@ class PoolRefusal:
         reasons = (refusal for refusal in self.said if refusal.obstacle in obstacles)
         return next(reasons, None) if self.fit.may_grow and not self.growth else None
 
-    @property
-    def distance(self) -> tuple[bool, bool, int]:
-        """The pool that the pod most likely meant comes first."""
-        return (
-            (bool(self.fit.taints) and not self.fit.is_selected) or self.fit.is_switched_off,
-            not self.fit.suits,
-            len(self.reasons),
+    @cached_property
+    def distance(self) -> Distance:
+        fit = self.fit
+        has_no_type = self.unseen and self.unseen.obstacle is Obstacle.NO_INSTANCE_TYPE
+        return Distance(
+            self.is_reserved or fit.is_switched_off,
+            wants_accelerator(fit.spec) and not has_accelerators(fit),
+            bool(fit.conflicts or fit.too_small or has_no_type),
+            bool(fit.taints),
         )
+
+    @property
+    def is_last_resort(self) -> bool:
+        """Whether only its taint is in the way, and that guards no GPUs or system pods."""
+        is_guarded = has_accelerators(self.fit) or any(
+            is_system_taint(found.key) for found in self.fit.taints
+        )
+        return self.is_reserved and not (self.distance.is_unsuited or is_guarded)
 
     @cached_property
     def reasons(self) -> list[Text]:
@@ -124,6 +154,12 @@ class PoolRefusal:
         node_class = name(self.fit.pool.spec.template.spec.node_class_ref.name)
         if why.reason == "NodeClassNotFound":
             return say("is not Ready: its node class {} does not exist", node_class)
+        if why.reason == "NodeClassTerminating":
+            return say("is not Ready: its node class {} is being deleted", node_class)
+        if why.reason == "NodeClassReadinessUnknown":
+            return say("is not Ready: its node class {} has yet to be checked", node_class)
+        if why.status == "Unknown":
+            return say("is not Ready: Karpenter has yet to check it and its node class")
         said = quote(why.message.rstrip(".") or why.reason, self.fit.snapshot, 200)
         whose = say("its node class {} says: ", node_class) if why.type == "NodeClassReady" else ()
         return say("is not Ready: {}{}", whose, said)
@@ -159,7 +195,11 @@ class UnknownLabel(NamedTuple):
     """A label that the pod requires, and that no node has and no pool gives."""
 
     rule: Requirement
-    pools: list[NodePool]
+    meant: Requirement | None  # a pool's label that it is a slip for
+
+
+class UnsupportedClaims(NamedTuple):
+    """Karpenter passes the pod over for its device claims, whatever the pools allow."""
 
 
 class KarpenterSaid(NamedTuple):
@@ -179,12 +219,15 @@ def with_karpenter(
     fits, refusals = pool_fits(pod_fit), recent_refusals(said)
     workers = 0 if pod_fit.has_only_system_nodes else pod_fit.intended
     by_hand = workers & ~pod_fit.nodes.labelled(NODE_POOL)
-    # A reserved pool that the pod does not name is meant only when there is nothing else.
+    if said and any(one.obstacle is Obstacle.DEVICE_CLAIMS for one in said[0].scale_up.refusals):
+        return None if workers and workers == by_hand else _passed_over(finding)
+    possible = [fit for fit in fits if not fit.is_for_others]
+    reserved = pools_for_others(possible)
+    # A reserved pool that the pod does not point to is meant only when there is nothing else.
     meant = [
         fit
-        for fit in fits
-        if not fit.is_for_others
-        and (fit.is_selected or not by_hand or not (fit.taints or fit.conflicts))
+        for fit in possible
+        if fit.is_selected or not by_hand or not (fit.pool.name in reserved or fit.conflicts)
     ]
     if not meant and (fits or not (said or workers & ~by_hand)):
         return _with_unknown_label(finding, fits[0]) if fits and not workers else None
@@ -201,30 +244,50 @@ def with_karpenter(
         return following_claim(pod_fit, finding, said, pools)
     if not meant:
         return _by_events_alone(pod_fit, finding, said)
-    refused = sorted(
-        (
-            PoolRefusal(
-                fit, pod_fit, tuple(one for one in refusals if one.pool in {None, fit.pool.name})
-            )
-            for fit in meant
-        ),
-        key=lambda refusal: refusal.distance,
-    )
-    if open_pools := [refusal.fit.pool for refusal in refused if not refusal.reasons]:
-        return failed_launch(pod_fit, finding, open_pools) or _without_a_word(
-            pod_fit, finding, open_pools[0]
+    judged = [
+        PoolRefusal(
+            fit,
+            pod_fit,
+            tuple(one for one in refusals if one.pool in {None, fit.pool.name}),
+            fit.pool.name in reserved,
         )
-    return _refused_by(finding, refused)
+        for fit in meant
+    ]
+    judged.sort(key=lambda refusal: (refusal.distance, len(refusal.reasons)))
+    if unrefused := [refusal for refusal in judged if not refusal.reasons]:
+        if failed := failed_launch(pod_fit, finding, [one.fit.pool for one in unrefused]):
+            return failed
+        # A pool that shows no GPUs is no ground for hope beside one that is made for them.
+        if unrefused[0].distance.lacks_accelerators <= judged[0].distance.lacks_accelerators:
+            return _without_a_word(pod_fit, finding, unrefused[0].fit.pool)
+    return _refused_by(finding, [refusal for refusal in judged if refusal.reasons])
+
+
+def _passed_over(finding: Finding) -> Finding:
+    return replace(
+        finding,
+        text=joined([finding.text, say("Karpenter makes no node for a pod with device claims.")]),
+        evidence=(*finding.evidence, UnsupportedClaims()),
+        ruled_out=finding.ruled_out | BY_HAND,
+    )
 
 
 def _refused_by(finding: Finding, refused: list[PoolRefusal]) -> Finding:
     lead = refused[0]
-    told = [one for one in refused[:_MOST_TOLD] if one.distance[:2] == lead.distance[:2]]
+    told = [
+        one
+        for one in refused
+        if one.distance == lead.distance or (lead.distance.is_unsuited and one.is_last_resort)
+    ][:_MOST_TOLD]
+    noted = [one for one in refused if all(one is not other for other in told)][:_MOST_NOTED]
+    if not lead.is_reserved:
+        # With a pool of its own to mend, the pod needs no new one in place of a reserved one.
+        told = [replace(one, is_second_choice=one.is_reserved) for one in told]
     return replace(
         finding,
         cause=finding.cause if finding.text else _cause_of(lead.fit),
         text=joined([finding.text, *(one.text for one in told)]),
-        notes=(*(one.text for one in refused[len(told) :][:_MOST_NOTED]), *finding.notes),
+        notes=(*(one.text for one in noted), *finding.notes),
         evidence=(*told, *finding.evidence),
         root=lead.root or finding.root,
     )
@@ -240,12 +303,30 @@ def _with_unknown_label(finding: Finding, closest: PoolFit) -> Finding:
     rule = next(rule for rule in closest.conflicts if not is_of_the_machine(rule.key))
     if has_selector_typo(finding) or rule.key in {HOSTNAME, NAME_FIELD}:
         return replace(finding, ruled_out=finding.ruled_out | BY_HAND)
+    meant = _meant_label(closest.snapshot.only(NodePool), rule)
+    hint = say("Did you mean one {}?", requirement(meant)) if meant else ()
     return replace(
         finding,
-        text=joined([finding.text, say("No Karpenter pool makes such a node.")]),
-        evidence=(UnknownLabel(rule, [*closest.snapshot.all(NodePool)]), *finding.evidence),
+        text=joined([finding.text, say("No Karpenter pool makes such a node."), hint]),
+        evidence=(UnknownLabel(rule, meant), *finding.evidence),
         ruled_out=finding.ruled_out | BY_HAND,
     )
+
+
+@memoized
+def _meant_label(pools: Snapshot, rule: Requirement) -> Requirement | None:
+    given = {
+        value
+        for pool in pools.all(NodePool)
+        for own in rules_of(pool, rule.key)
+        if own.operator == "In"
+        for value in own.values
+    }
+    # Where a pool gives the value, it is another of the pod's rules that keeps it from there.
+    if rule.operator != "In" or not rule.values or not given.isdisjoint(rule.values):
+        return None
+    meant = near_misses(rule.values[0], given, 1, cutoff=0.75)
+    return Requirement(rule.key, "In", tuple(meant)) if meant else None
 
 
 def _by_events_alone(pod_fit: PodFit, finding: Finding, said: list[AutoscalerEvent]) -> Finding:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.diagnosis.advice import Advice, advice
+from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.autoscaling.cloud_errors import is_out_of_stock, is_over_quota
 from bot.diagnosis.causes.autoscalers.cluster_autoscaler import (
     EmptyGroups,
@@ -19,7 +19,6 @@ from bot.model.quantities import exact_quantity
 from bot.parser import Obstacle
 
 _TAG = "k8s.io/cluster-autoscaler/node-template"
-_COST = say("Nodes cost money, and the cloud must have them to give.")
 
 
 def unblock_group(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice]:
@@ -39,14 +38,14 @@ def unblock_group(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[A
             FixKind.RAISE_LIMIT,
             say("Raise the maximum of {} {}.", which, number),
             FixOwner.ADMIN,
-            risk=_COST,
+            risk=COST_OF_NODES,
         )
     elif obstacle is Obstacle.CLUSTER_LIMIT:
         summary = say(
             "Raise Cluster Autoscaler's limit for the whole cluster, enough for {}.",
             counted(nodes, "more node"),
         )
-        yield advice(FixKind.RAISE_LIMIT, summary, FixOwner.ADMIN, risk=_COST)
+        yield advice(FixKind.RAISE_LIMIT, summary, FixOwner.ADMIN, risk=COST_OF_NODES)
     elif obstacle is Obstacle.NOT_READY:
         summary = say("Mend or remove the nodes of {} that are not ready or never joined.", which)
         yield read_autoscaler_status(context.snapshot, summary, FixKind.REPAIR_NODE)
@@ -105,4 +104,4 @@ def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
         "Give Cluster Autoscaler a node group whose nodes suit the pod{}.",
         wanted and say(": {}", wanted),
     )
-    yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=_COST)
+    yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=COST_OF_NODES)

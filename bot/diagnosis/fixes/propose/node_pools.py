@@ -1,11 +1,12 @@
 """Fixes for Karpenter's pools. None is provable, since the cloud may not deliver."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
 
-from bot.diagnosis.advice import Advice, advice
+from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.autoscaling.cloud_errors import is_out_of_stock, is_over_quota
 from bot.diagnosis.autoscaling.node_pools import (
     CAPACITY_TYPE,
@@ -19,9 +20,10 @@ from bot.diagnosis.causes.autoscalers.karpenter import (
     KarpenterSaid,
     PoolRefusal,
     UnknownLabel,
+    UnsupportedClaims,
     lacks_offering,
 )
-from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch
+from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch, read_karpenter_log
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Rank
 from bot.diagnosis.fixes.propose.node_selectors import corrected_selector
@@ -34,15 +36,20 @@ from bot.diagnosis.taint_kinds import is_system_taint, is_temporary_taint
 from bot.diagnosis.text import Text, counted, joined, listed, measure, name, say
 from bot.model import Snapshot
 from bot.model.base import Condition
-from bot.model.node_pools import NODE_POOL, PoolRequirement
+from bot.model.node_pools import NODE_POOL, NodePool, PoolRequirement
 from bot.model.nodes import ZONE
 from bot.model.podspec import requests_of
 from bot.model.quantities import UNIT, exact_quantity
 from bot.model.selectors import Requirement
 from bot.parser import Obstacle
 
-_COST = say("Nodes cost money, and the cloud must have them to give.")
 _DRIFT = say("The pool's other pods may then get such nodes too.")
+# Labels with a closed set of values, so that any other is a slip.
+_VALUES = {
+    CAPACITY_TYPE: {"on-demand", "spot", "reserved"},
+    "kubernetes.io/arch": {"amd64", "arm64", "ppc64le", "s390x"},
+    "kubernetes.io/os": {"linux", "windows"},
+}
 
 
 def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
@@ -60,7 +67,8 @@ def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
             say("Scale the pool {} to {}.", pool, counted(wanted, "node")),
             FixOwner.ADMIN,
             scale,
-            risk=_COST,
+            risk=COST_OF_NODES,
+            edits=fit.pool,
         )
     for rule in fit.conflicts[:1]:
         meant = _meant_value(fit, rule)
@@ -93,7 +101,8 @@ def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
             ),
             FixOwner.ADMIN,
             _patch(fit, {"limits": limits}),
-            risk=_COST,
+            risk=COST_OF_NODES,
+            edits=fit.pool,
         )
 
 
@@ -114,22 +123,23 @@ def retry_launch(context: WorkloadContext, failed: FailedLaunch) -> Iterator[Adv
 
 
 def provide_label(unknown: UnknownLabel) -> Iterator[Advice | Candidate]:
-    rule = unknown.rule
-    given = {
-        value
-        for pool in unknown.pools
-        for own in rules_of(pool, rule.key)
-        if own.operator == "In"
-        for value in own.values
-    }
-    for value in rule.values[:1] if rule.operator == "In" else ():
-        for meant in near_misses(value, given, 1, cutoff=0.75):
-            yield corrected_selector(rule, replace(rule, values=(meant,)), provable=False)
+    rule, meant = unknown
+    if meant:
+        yield corrected_selector(rule, meant, provable=False)
+        if not _are_of_one_series(rule.values[0], meant.values[0]):
+            return
     summary = say(
         "Have a Karpenter pool make nodes {}, by a label in its template.", requirement(rule)
     )
     risk = say("Changing a pool's template replaces all of its nodes, so a new pool is gentler.")
     yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=risk)
+
+
+def provide_static_pool(_: UnsupportedClaims) -> Iterator[Advice]:
+    summary = say(
+        "Add a node for it through a static pool (one with {}) or a node group.", name("replicas")
+    )
+    yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=COST_OF_NODES)
 
 
 def follow_events(context: WorkloadContext, said: KarpenterSaid) -> Iterator[Advice]:
@@ -144,7 +154,7 @@ def follow_events(context: WorkloadContext, said: KarpenterSaid) -> Iterator[Adv
             say("Raise the limit of {}.", pool),
             FixOwner.ADMIN,
             listing,
-            risk=_COST,
+            risk=COST_OF_NODES,
         )
     else:
         summary = say(
@@ -153,13 +163,28 @@ def follow_events(context: WorkloadContext, said: KarpenterSaid) -> Iterator[Adv
         yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, listing)
 
 
+def _are_of_one_series(one: str, other: str) -> bool:
+    """Whether they differ as a100 and h100 do, or team-a and team-b, which need be no slip."""
+    differing = set(re.split("[._-]", one)) ^ set(re.split("[._-]", other))
+    return all(len(word) == 1 or not word.isalpha() for word in differing)
+
+
 def _mend_node_class(fit: PoolFit, why: Condition) -> Advice:
     reference, pool = fit.pool.spec.template.spec.node_class_ref, name(fit.pool.name)
     kind = f"{reference.kind.lower()}.{reference.group}".strip(".-")
+    if why.status == "Unknown":
+        summary = say("See that Karpenter runs, and knows the kind {}.", name(reference.kind))
+        return read_karpenter_log(fit.snapshot, summary)
     if why.type != "NodeClassReady":
         look = kubectl(fit.snapshot, "describe", "nodepool", fit.pool.name)
-        return advice(FixKind.CORRECT_SPEC, say("Correct the pool {}.", pool), FixOwner.ADMIN, look)
-    if why.reason != "NodeClassNotFound":
+        return advice(
+            FixKind.CORRECT_SPEC,
+            say("Correct the pool {}.", pool),
+            FixOwner.ADMIN,
+            look,
+            edits=fit.pool,
+        )
+    if why.reason not in {"NodeClassNotFound", "NodeClassTerminating"}:
         look = kubectl(fit.snapshot, "describe", f"{kind}/{reference.name}")
         return advice(
             FixKind.CORRECT_SPEC,
@@ -168,10 +193,12 @@ def _mend_node_class(fit: PoolFit, why: Condition) -> Advice:
             look,
         )
     summary = say(
-        "Point {} of the pool {} at a node class that exists, or create {}.",
+        "Point {} of the pool {} at a node class that {}.",
         name("nodeClassRef"),
         pool,
-        name(reference.name),
+        say("exists, or create {}", name(reference.name))
+        if why.reason == "NodeClassNotFound"
+        else "is to stay",
     )
     return advice(
         FixKind.CORRECT_SPEC,
@@ -179,6 +206,8 @@ def _mend_node_class(fit: PoolFit, why: Condition) -> Advice:
         FixOwner.ADMIN,
         kubectl(fit.snapshot, "get", kind),
         _edit(fit.snapshot, fit.pool.name),
+        risk=say("Another node class replaces the pool's nodes, if it has any."),
+        edits=fit.pool,
     )
 
 
@@ -188,25 +217,27 @@ def _tolerate(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
         if said := words.get(found.label) or words.get(found.key):
             yield admins_advice(found, said)
             return
-    is_its_pool = fit.is_selected or any(map(is_device, refusal.pod_fit.pod.requests))
-    if not is_its_pool or any(is_system_taint(found.key) for found in fit.taints):
+    wants_device = any(map(is_device, refusal.pod_fit.pod.requests))
+    is_its_pool = not refusal.is_reserved or (wants_device and not refusal.is_second_choice)
+    is_for_system = any(is_system_taint(found.key) for found in fit.taints)
+    if is_for_system or not (is_its_pool or refusal.is_second_choice):
         summary = say("Create a Karpenter pool without a taint, for ordinary pods.")
         yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN)
-    if not any(is_system_taint(found.key) or is_temporary_taint(found.key) for found in fit.taints):
+    if not (is_for_system or any(is_temporary_taint(found.key) for found in fit.taints)):
         rank = Rank.MISSING_TOLERATION if is_its_pool else Rank.OTHER_POOL
         yield tolerating(fit.taints, rank, provable=False)
 
 
 def _meant_value(fit: PoolFit, rule: Requirement) -> Requirement | None:
     """The requirement with the pool's value that it misspells, such as "ondemand"."""
-    offered = (
-        value
-        for own in rules_of(fit.pool, rule.key)
-        if own.operator == "In"
-        for value in own.values
-    )
-    same = (value for value in offered if any(is_respelling(value, asked) for asked in rule.values))
-    return next((replace(rule, values=(value,)) for value in same if rule.operator == "In"), None)
+    if rule.operator != "In" or not rule.values:
+        return None
+    own = (one for one in rules_of(fit.pool, rule.key) if one.operator == "In")
+    offered = [value for one in own for value in one.values]
+    meant = [value for value in offered if any(is_respelling(value, one) for one in rule.values)]
+    if (valid := _VALUES.get(rule.key)) and valid.isdisjoint(rule.values):
+        meant += near_misses(rule.values[0], valid, 1, cutoff=0.75)
+    return replace(rule, values=(meant[0],)) if meant else None
 
 
 def _allow(fit: PoolFit, rule: Requirement) -> Advice:
@@ -232,7 +263,12 @@ def _allow(fit: PoolFit, rule: Requirement) -> Advice:
         command = _edit(fit.snapshot, fit.pool.name)
     subnet = say("Its node class needs a subnet there.") if rule.key == ZONE else ()
     return advice(
-        FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, command, risk=joined([_DRIFT, subnet])
+        FixKind.CHANGE_POOL,
+        summary,
+        FixOwner.ADMIN,
+        command,
+        risk=joined([_DRIFT, subnet]),
+        edits=fit.pool,
     )
 
 
@@ -250,7 +286,9 @@ def _allow_bigger(fit: PoolFit) -> Advice:
         name(fit.pool.name),
         listed([measure(key, asked[key]) for key in keys]) or "the pod",
     )
-    return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, command, risk=_DRIFT)
+    return advice(
+        FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, command, risk=_DRIFT, edits=fit.pool
+    )
 
 
 def _widen(snapshot: Snapshot, pool_name: str) -> Advice:
@@ -259,7 +297,12 @@ def _widen(snapshot: Snapshot, pool_name: str) -> Advice:
         name(pool_name),
     )
     return advice(
-        FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, _edit(snapshot, pool_name), risk=_DRIFT
+        FixKind.CHANGE_POOL,
+        summary,
+        FixOwner.ADMIN,
+        _edit(snapshot, pool_name),
+        risk=_DRIFT,
+        edits=snapshot.get(NodePool, pool_name),
     )
 
 

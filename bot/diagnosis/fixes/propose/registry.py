@@ -10,7 +10,12 @@ from bot.diagnosis.causes.autoscalers.cluster_autoscaler import (
     NoSuitableGroup,
     StoppedGroup,
 )
-from bot.diagnosis.causes.autoscalers.karpenter import KarpenterSaid, PoolRefusal, UnknownLabel
+from bot.diagnosis.causes.autoscalers.karpenter import (
+    KarpenterSaid,
+    PoolRefusal,
+    UnknownLabel,
+    UnsupportedClaims,
+)
 from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch
 from bot.diagnosis.causes.blockers import Explainers, nearest_first
 from bot.diagnosis.causes.changes.nodes import AddedTaint, LostLabel
@@ -49,6 +54,7 @@ from bot.diagnosis.causes.volumes import (
 )
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Rank
+from bot.diagnosis.fixes.managed_by import source_note
 from bot.diagnosis.fixes.propose import (
     admission,
     device_plugins,
@@ -67,7 +73,9 @@ from bot.diagnosis.fixes.propose import (
     volumes,
 )
 from bot.diagnosis.fixes.propose.scaling import add_nodes
+from bot.diagnosis.issue import Workload
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
+from bot.diagnosis.text import joined
 
 _MOST_GROUPS = 4
 _CANDIDATES: dict[type, Callable[[Any], Iterator[Candidate]]] = {
@@ -111,6 +119,7 @@ _PROPOSALS: dict[type, Callable[[Any], Iterator[Advice | Candidate]]] = {
     HeldRoom: holders.free_holder,
     PoolRefusal: node_pools.unblock_pool,
     UnknownLabel: node_pools.provide_label,
+    UnsupportedClaims: node_pools.provide_static_pool,
     NoSuitableGroup: node_groups.add_group,
     UnitSlip: resources.correct_unit,
 }
@@ -130,8 +139,25 @@ _PROPOSALS_IN_CONTEXT: dict[
 
 def proposals_for(context: WorkloadContext, finding: Finding) -> Iterator[Advice | Candidate]:
     """What may help, apart from the candidates that the search finds for each blocker."""
+    for step in _proposals(context, finding):
+        yield _with_source_note(context, step) if isinstance(step, Advice) else step
+
+
+def _with_source_note(context: WorkloadContext, step: Advice) -> Advice:
+    if not (edited := step.edits):
+        return step
+    # The note is worded for a context's controller, whose place the edited object takes.
+    owners = (Workload(type(edited).__name__, edited.name),)
+    own = WorkloadContext(context.snapshot, context.now, context.policy, edited.namespace, owners)
+    vars(own)["controller"] = edited
+    return replace(step, risk=joined([step.risk, source_note(own)]))
+
+
+def _proposals(context: WorkloadContext, finding: Finding) -> Iterator[Advice | Candidate]:
     yield from finding.advice
-    for fact in (*finding.evidence, *(finding.no_fit.lead if finding.no_fit else ())):
+    facts = (*finding.evidence, *(finding.no_fit.lead if finding.no_fit else ()))
+    # A way around Karpenter comes after what can be done on the nodes that there are.
+    for fact in sorted(facts, key=lambda fact: isinstance(fact, UnsupportedClaims)):
         if propose := _PROPOSALS.get(type(fact)):
             yield from propose(fact)
         elif propose_in_context := _PROPOSALS_IN_CONTEXT.get(type(fact)):

@@ -8,8 +8,8 @@ from bot.parser import parse_scale_up
 from bot.parser.autoscaler_status import parse_autoscaler_status
 from tests.diagnosis.examples import GPU, web
 from tests.support.autoscalers import autoscaler_status, group
-from tests.support.builders import ago, event, node, pod
-from tests.support.stuck import marked, outlines, the_issue
+from tests.support.builders import ZONE, ago, claim, deployment, event, node, pod, volume
+from tests.support.stuck import issues, marked, outlines, summaries, the_issue, with_pods
 
 WORKERS = "eks-workers-1a2b"
 FULL = [node("n1", labels={"eks.amazonaws.com/nodegroup": "workers"}), pod("busy", on="n1", cpu=3)]
@@ -107,6 +107,115 @@ def test_a_higher_maximum_is_not_offered_for_a_pod_that_is_too_big_for_the_group
     issue = the_issue(FULL, status, told(REFUSED + "1 max node group size reached", cpu=8))
 
     assert outlines(issue)[0] == ("change-pool", "8", "cpu")
+
+
+GROUP = "eks.amazonaws.com/nodegroup"
+AT_MAXIMUM, BACKOFF = "1 max node group size reached", "1 in backoff after failed scale-up"
+SELECTOR = "1 node(s) didn't match Pod's node affinity/selector"
+NO_STOCK = {"scale_up": "Backoff", "error": "InsufficientInstanceCapacity"}
+
+
+@pytest.mark.parametrize(
+    ("other", "selector"), [("eks-batch-9", {GROUP: "workers"}), ("eks-gpu-9", {})]
+)
+def test_a_stopped_group_that_the_pod_rules_out_is_not_blamed(other, selector):
+    status = autoscaler_status(group(WORKERS, 1, 6), group(other, 0, 4, **NO_STOCK))
+    pods = told(f"{REFUSED}{SELECTOR}, {BACKOFF}", nodeSelector=selector | {"disk": "nvme"})
+    issue = the_issue(FULL, status, pods)
+
+    assert outlines(issue)[0][-1] == "disk=nvme"
+    assert other not in marked(issue.explanation) and "pausing" not in plain(issue.explanation)
+
+
+@pytest.mark.parametrize(("empty", "is_sure"), [("eks-nvme-9", True), ("eks-other-9", False)])
+def test_a_stopped_group_at_zero_is_blamed_outright_only_if_the_pod_points_to_it(empty, is_sure):
+    status = autoscaler_status(group(WORKERS, 1, 6), group(empty, 0, 4, **NO_STOCK))
+    pods = told(f"{REFUSED}{SELECTOR}, {BACKOFF}", nodeSelector={"disk": "nvme"})
+    issue = the_issue(FULL, status, pods)
+
+    assert outlines(issue)[0] == ("change-pool", empty)
+    assert summaries(issue)[0].startswith("Give" if is_sure else "If its nodes suit the pod")
+    assert bool(issue.root) == is_sure
+
+
+@pytest.mark.parametrize(
+    ("error", "order"),
+    [
+        ("UnfulfillableCapacity", [("raise-limit", WORKERS), ("change-pool", "eks-spot-9")]),
+        ("Quota CPUS exceeded", [("raise-quota", "eks-spot-9"), ("raise-limit", WORKERS)]),
+    ],
+)
+def test_each_stopped_group_is_told_and_an_accounts_quota_comes_first(error, order):
+    spot = [node("n2", labels={GROUP: "spot"}), pod("other", on="n2", cpu=3)]
+    status = autoscaler_status(
+        group(WORKERS, 1, 1), group("eks-spot-9", 1, 9, "Backoff", error=error)
+    )
+    issue = the_issue(FULL, spot, status, told(f"{REFUSED}{AT_MAXIMUM}, {BACKOFF}"))
+
+    assert outlines(issue)[:2] == order
+    assert marked(issue.root.headline) == [name for _, name in order]
+
+
+@pytest.mark.parametrize("messages", [[TRIGGERED, REFUSED + AT_MAXIMUM], [REFUSED + AT_MAXIMUM]])
+@pytest.mark.parametrize(
+    "joining", [[], node("n2", labels={GROUP: "workers"}, taints=["node.kubernetes.io/not-ready"])]
+)
+def test_nodes_that_are_coming_but_too_few_are_counted_off_the_new_maximum(messages, joining):
+    status = autoscaler_status(group(WORKERS, 4, 4, "InProgress"))
+    issue = the_issue(FULL, joining, status, told(*messages, replicas=8))
+
+    assert issue.hold is None
+    assert "3 still coming and 5 more needed" in plain(issue.explanation)
+    assert f"Raise the maximum of {WORKERS} to 9." in summaries(issue)
+
+
+def test_a_pod_whose_node_is_coming_is_not_alarmed_by_those_that_get_none():
+    status = autoscaler_status(group(WORKERS, 4, 4, "InProgress"))
+    found = issues(FULL, status, told(TRIGGERED), with_pods(deployment("late", 8, cpu=3)))
+
+    assert {issue.workload.name: issue.hold for issue in found} == {
+        "web": SuppressionReason.SCALING_UP,
+        "late": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("key", "named"),
+    [
+        (
+            "topology.ebs.csi.aws.com/zone",
+            ["db-1c", "k8s.io/cluster-autoscaler/node-template/label/{}=1c"],
+        ),
+        (ZONE, ["{}=1c"]),
+    ],
+)
+def test_a_template_may_lack_a_storage_drivers_zone_label_but_not_the_clouds(key, named):
+    disk = volume("pv", zone="1c")
+    disk["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0][
+        "key"
+    ] = key
+    status = autoscaler_status(group(WORKERS, 1, 6), group("db-1b", 0, 4), group("db-1c", 0, 4))
+    pods = told(REFUSED + "3 node(s) had volume node affinity conflict", claims=["data"])
+    issue = the_issue(FULL, status, disk, claim("data", volume="pv"), pods)
+
+    assert outlines(issue) == [("change-pool", *(one.format(key) for one in named))]
+
+
+@pytest.mark.parametrize(
+    ("taint", "first"),
+    [
+        ("taint {highmem: true}", ("tolerate", "highmem=true", "eks-highmem-9")),
+        ("taint(s)", ("investigate", "eks-batch-9", "eks-highmem-9")),
+        ("taint {nvidia.com/gpu: true}", ("change-pool", "40Gi", "memory")),
+        ("taint {CriticalAddonsOnly: true}", ("change-pool", "40Gi", "memory")),
+    ],
+)
+def test_the_taint_of_a_group_at_zero_is_told_before_a_new_group_is_asked_for(taint, first):
+    empty = group("eks-batch-9", 0, 5), group("eks-highmem-9", 0, 5)
+    pods = told(f"{REFUSED}{AT_MAXIMUM}, 1 node(s) had untolerated {taint}", cpu=1, memory="40Gi")
+    issue = the_issue(FULL, autoscaler_status(group(WORKERS, 1, 1), *empty), pods)
+
+    assert outlines(issue)[0] == first
 
 
 GROUPS = st.builds(

@@ -1,14 +1,16 @@
 """The cluster autoscaler's node groups, with the nodes that belong to each."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from bot.diagnosis.autoscaling.demand import nodes_needed, room_on_new, waiting_specs
+from bot.diagnosis.taint_kinds import is_start_up_taint
 from bot.fit.node_affinity import selected
 from bot.fit.taint_toleration import untolerated
 from bot.model import Snapshot
 from bot.model.memo import memoized
-from bot.model.node_masks import Mask
+from bot.model.node_masks import Mask, union
 from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap
 from bot.model.nodetable import NodeTable
 from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status
@@ -78,6 +80,24 @@ def new_nodes_for(snapshot: Snapshot, model_name: str) -> int:
     return nodes_needed(pods, room_on_new(snapshot, nodes.first(bit)))
 
 
+def nodes_coming(nodes: NodeTable, group: ScalingGroup) -> int:
+    """How many of the nodes that the group has asked its cloud for take no pods yet."""
+    if group.status.scale_up != "InProgress":
+        return 0
+    starting = union(mask for found, mask in nodes.taints.items() if is_start_up_taint(found.key))
+    return max(0, group.status.size - (group.nodes & ~starting).bit_count())
+
+
+def is_named_for(group_name: str, label_value: str) -> bool:
+    """Whether the value is in the group's name, as whole words."""
+    return _padded(label_value) in _padded(group_name)
+
+
+@lru_cache(maxsize=1024)
+def _padded(name: str) -> str:
+    return f"-{re.sub('[._/]', '-', name)}-"
+
+
 def _nodes_of(nodes: NodeTable, group: GroupStatus) -> Mask:
     # GKE and AKS name their nodes after the group, which tells apart one pool's zones.
     prefix = group.name.removesuffix("grp")
@@ -85,11 +105,10 @@ def _nodes_of(nodes: NodeTable, group: GroupStatus) -> Mask:
         named = nodes.named(name for name in nodes.index if name.startswith(prefix))
         if named:
             return named
-    padded = "-" + re.sub(r"[._]", "-", group.name) + "-"
     matches = [
         (len(value), mask)
         for key in _GROUP_LABELS
         for value, mask in nodes.domains(key).items()
-        if "-" + re.sub(r"[._]", "-", value) + "-" in padded
+        if is_named_for(group.name, value)
     ]
     return max(matches, default=(0, 0))[1]

@@ -1,13 +1,14 @@
 """Whether an autoscaler may make a node for a pod that fits on none."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from bot.diagnosis.autoscaling.node_groups import scaling_groups
+from bot.diagnosis.autoscaling.node_groups import ScalingGroup, is_named_for, scaling_groups
 from bot.diagnosis.autoscaling.node_pools import pool_fits
+from bot.diagnosis.autoscaling.pool_purpose import names_accelerator, wants_accelerator
 from bot.diagnosis.owners import is_node_bound
-from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.pod_fit import PLATFORM_LABELS, PodFit
 from bot.diagnosis.taint_kinds import is_temporary_taint
 from bot.fit.dynamic_resources import DeviceClaimUnusable, DevicesElsewhere
 from bot.fit.inter_pod_affinity import PodAffinityUnmet
@@ -19,6 +20,7 @@ from bot.fit.volume_restrictions import ClaimInUse
 from bot.model.node_masks import Mask, union
 from bot.model.node_pools import NODE_POOL
 from bot.model.nodes import HOSTNAME
+from bot.model.selectors import Requirement
 
 _POOL_LABEL = re.compile("(pool|group)(-name)?$", re.IGNORECASE)
 
@@ -40,19 +42,48 @@ def growing_pools(pod_fit: PodFit) -> Iterator[str]:
 def is_unknown_group(pod_fit: PodFit, pool: str) -> bool:
     """Whether it is a group at zero, whose nodes nothing describes, that the pod does not name."""
     groups = scaling_groups(pod_fit.context.snapshot)
-    named = (
+    is_empty = any(group.name == pool and not group.status.size for group in groups)
+    return is_empty and all(group.name != pool for group in selected_groups(pod_fit))
+
+
+def selected_groups(pod_fit: PodFit) -> list[ScalingGroup]:
+    """The groups that the pod names by a pool label, in any of its alternatives."""
+    values = [value for rules in alternatives(pod_fit.pod.spec) for value in _pool_names(rules)]
+    groups = scaling_groups(pod_fit.context.snapshot)
+    return [group for group in groups if any(is_named_for(group.name, one) for one in values)]
+
+
+def possible_groups(pod_fit: PodFit) -> list[ScalingGroup]:
+    """The groups that the pod names, or else all but those for GPUs that it has no use for."""
+    spec, groups = pod_fit.pod.spec, scaling_groups(pod_fit.context.snapshot)
+    if all(map(_pool_names, alternatives(spec))) and (selected := selected_groups(pod_fit)):
+        return selected
+    return [
+        group
+        for group in groups
+        if not names_accelerator(group.name)
+        or wants_accelerator(spec)
+        or is_hinted_at(pod_fit, group.name)
+    ]
+
+
+def is_hinted_at(pod_fit: PodFit, group_name: str) -> bool:
+    """Whether the group is named for a label or a GPU that the pod asks for."""
+    spec = pod_fit.pod.spec
+    rules = chain(*alternatives(spec), pod_fit.volume_rules)
+    asked = (rule for rule in rules if rule.operator == "In" and rule.key not in PLATFORM_LABELS)
+    return (wants_accelerator(spec) and names_accelerator(group_name)) or any(
+        is_named_for(group_name, value) for rule in asked for value in rule.values
+    )
+
+
+def _pool_names(rules: Iterable[Requirement]) -> list[str]:
+    return [
         value
-        for rules in alternatives(pod_fit.pod.spec)
         for rule in rules
         if rule.operator == "In" and rule.key != NODE_POOL and _POOL_LABEL.search(rule.key)
         for value in rule.values
-    )
-    is_empty = any(group.name == pool and not group.status.size for group in groups)
-    return is_empty and not any(_padded(value) in _padded(pool) for value in named)
-
-
-def _padded(name: str) -> str:
-    return f"-{re.sub('[._/]', '-', name)}-"
+    ]
 
 
 def can_use_new_node(pod_fit: PodFit) -> bool:

@@ -1,19 +1,24 @@
 """Fixes for the cluster autoscaler's node groups, which are changed in their cloud."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.autoscaling.cloud_errors import is_out_of_stock, is_over_quota
+from bot.diagnosis.autoscaling.outlook import selected_groups
 from bot.diagnosis.causes.autoscalers.cluster_autoscaler import (
-    EmptyGroups,
     NoSuitableGroup,
-    StoppedGroup,
     read_autoscaler_status,
 )
+from bot.diagnosis.causes.autoscalers.empty_groups import EmptyGroups, TaintedEmptyGroups
+from bot.diagnosis.causes.autoscalers.stopped_groups import StoppedGroup
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.fixes.candidate import Candidate, Rank
+from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import requirements
-from bot.diagnosis.text import counted, listed, measure, name, node, say
+from bot.diagnosis.pod_fit import is_well_known_label
+from bot.diagnosis.text import counted, joined, listed, measure, name, node, say, uncapitalised
 from bot.fit.node_affinity import alternatives
 from bot.model.quantities import exact_quantity
 from bot.parser import Obstacle
@@ -22,7 +27,16 @@ _TAG = "k8s.io/cluster-autoscaler/node-template"
 
 
 def unblock_group(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice]:
-    obstacle, group, model, nodes, error = stopped
+    for step in _unblock(context, stopped):
+        if stopped.is_doubtful:
+            step = replace(
+                step, summary=say("If its nodes suit the pod, {}", uncapitalised(step.summary))
+            )
+        yield step
+
+
+def _unblock(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice]:
+    obstacle, group, model, nodes, error, *_ = stopped
     which = (
         (name(group.name),)
         if group
@@ -83,6 +97,29 @@ def tag_template(context: WorkloadContext, empty: EmptyGroups) -> Iterator[Advic
     yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, tier=Tier.CORRECT)
 
 
+def tolerate_group(
+    context: WorkloadContext, empty: TaintedEmptyGroups
+) -> Iterator[Advice | Candidate]:
+    found, words = empty.taint, context.policy.taint_advice
+    groups = listed([*map(name, empty.names)], last="or")
+    otherwise = say("If they would not, the pod needs a new group.")
+    if not found:
+        summary = say(
+            "If the nodes of {} would hold the pod, look up their taint, for the team to tolerate.",
+            groups,
+        )
+        yield advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN, risk=otherwise)
+    elif said := words.get(found.label) or words.get(found.key):
+        yield admins_advice(found, said)
+    else:
+        # The autoscaler stops at the taint, so it has not checked the group's size.
+        candidate = tolerating([found], Rank.MISSING_TOLERATION, provable=False)
+        change = candidate.step(0)
+        phrase = say("{}, if the nodes of {} would hold the pod", change.phrase, groups)
+        change = replace(change, phrase=phrase, risk=joined([otherwise, change.risk]))
+        yield replace(candidate, step=lambda _: change)
+
+
 def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
     pod, nodes = unsuited.pod_fit.pod, unsuited.pod_fit.nodes
     among = unsuited.pod_fit.intended or nodes.all
@@ -92,6 +129,16 @@ def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
         if not among & ~nodes.by_size(key).below(asked)
     ]
     rules = (*next(iter(alternatives(pod.spec)), ()), *unsuited.pod_fit.volume_rules)
+    missing = [rule for rule in rules if not nodes.meeting(rule)]
+    selected = [group.name for group in selected_groups(unsuited.pod_fit) if group.nodes]
+    if selected and missing and not any(is_well_known_label(rule.key) for rule in missing):
+        summary = say(
+            "If the nodes of {} suit the pod, have that group make them {}, in its cloud.",
+            listed([*map(name, selected)], last="or"),
+            requirements(missing),
+        )
+        yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN)
+        return
     wanted = listed(
         [
             *filter(

@@ -6,10 +6,9 @@ from typing import Any
 
 from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.autoscalers.cluster_autoscaler import (
-    EmptyGroups,
     NoSuitableGroup,
-    StoppedGroup,
 )
+from bot.diagnosis.causes.autoscalers.empty_groups import EmptyGroups, TaintedEmptyGroups
 from bot.diagnosis.causes.autoscalers.karpenter import (
     KarpenterSaid,
     PoolRefusal,
@@ -17,6 +16,7 @@ from bot.diagnosis.causes.autoscalers.karpenter import (
     UnsupportedClaims,
 )
 from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch
+from bot.diagnosis.causes.autoscalers.stopped_groups import StoppedGroup
 from bot.diagnosis.causes.blockers import Explainers, nearest_first
 from bot.diagnosis.causes.changes.nodes import AddedTaint, LostLabel
 from bot.diagnosis.causes.changes.rollouts import StalledRollout
@@ -130,6 +130,7 @@ _PROPOSALS_IN_CONTEXT: dict[
     KarpenterSaid: node_pools.follow_events,
     StoppedGroup: node_groups.unblock_group,
     EmptyGroups: node_groups.tag_template,
+    TaintedEmptyGroups: node_groups.tolerate_group,
     AbsentPlugin: device_plugins.start_plugin,
     ExceededQuota: admission.raise_quota,
     OwnWebhookDeadlock: admission.exempt_from_webhook,

@@ -121,6 +121,18 @@ class Cohort(Object, frozen=True):
     spec: CohortSpec = CohortSpec()
 
 
+class QueuePreemption(KubeStruct, frozen=True):
+    reclaim_within_cohort: str = "Never"
+
+
+class AdmissionCheckRule(KubeStruct, frozen=True):
+    name: str = ""
+
+
+class AdmissionChecksStrategy(KubeStruct, frozen=True):
+    admission_checks: tuple[AdmissionCheckRule, ...] = ()
+
+
 class ClusterQueueSpec(KubeStruct, frozen=True):
     resource_groups: tuple[ResourceGroup, ...] = ()
     cohort_name: str = ""
@@ -128,6 +140,9 @@ class ClusterQueueSpec(KubeStruct, frozen=True):
     queueing_strategy: str = "BestEffortFIFO"
     namespace_selector: LabelSelector | None = None
     stop_policy: str = "None"
+    preemption: QueuePreemption = QueuePreemption()
+    admission_checks_strategy: AdmissionChecksStrategy = AdmissionChecksStrategy()
+    admission_checks: tuple[str, ...] = ()  # only in v1beta1
 
 
 class ResourceUsage(KubeStruct, frozen=True):
@@ -155,6 +170,11 @@ class ClusterQueue(Object, frozen=True):
     @property
     def cohort(self) -> str:
         return self.spec.cohort_name or self.spec.cohort
+
+    @property
+    def has_admission_checks(self) -> bool:
+        spec = self.spec
+        return bool(spec.admission_checks or spec.admission_checks_strategy.admission_checks)
 
 
 class ResourceFlavorSpec(KubeStruct, frozen=True):

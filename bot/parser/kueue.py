@@ -20,6 +20,10 @@ _UNSUITABLE = re.compile(
     rf"|{_FLAVOR} (?:doesn't match node affinity|not found)",
     re.I,
 )
+# Kueue prints a taint as Go prints a struct: its key, value, effect and time.
+_GO_TAINT = re.compile(r"(?<=taint )\{([\w./-]{1,317}) (?:([\w.-]{0,63}) )?(No\w+) [^{}]{1,60}\}")
+_TAINT = re.compile(rf"untolerated taint ([\w./-]{{1,317}})=?([\w.-]{{0,63}}):(\w+) in {_FLAVOR}")
+_NO_PLACE = re.compile(r'topology "[^"]*" (?:doesn.t allow to fit any|allows to fit only)')
 _LONGEST = 32_768  # a condition's message
 
 
@@ -36,3 +40,21 @@ def read_admission(message: str) -> Variant | None:
     if too_small:
         return Variant.QUEUE_TOO_SMALL
     return Variant.QUEUE_FLAVOR if _UNSUITABLE.search(message) else None
+
+
+def with_readable_taints(message: str) -> str:
+    """The message with its taints as kubectl spells them."""
+    return _GO_TAINT.sub(
+        lambda found: f"{'='.join(filter(None, found.group(1, 2)))}:{found[3]}", message
+    )
+
+
+def read_taints(message: str) -> list[tuple[str, str, str, str]]:
+    """Each flavor that refuses the pods for a taint, with the taint's key, value and effect."""
+    found = _TAINT.findall(with_readable_taints(message))
+    return [(flavor, key, value, effect) for key, value, effect, flavor in found]
+
+
+def lacks_place(message: str) -> bool:
+    """Whether topology-aware scheduling found no room for the pods on the nodes."""
+    return bool(_NO_PLACE.search(message))

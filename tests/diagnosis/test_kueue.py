@@ -1,12 +1,17 @@
+import json
+import shlex
+from dataclasses import replace
+
 import pytest
 
-from bot.diagnosis import Audience, Cause, SuppressionReason
+from bot.diagnosis import Audience, Cause, SuppressionReason, diagnose
 from bot.diagnosis.text import plain
 from bot.model.queues import QUEUE_NAME
 from bot.parser import Variant, parse
-from tests.support.builders import ago, manifest, node, owned, pod
+from tests.support.autoscalers import node_pool
+from tests.support.builders import NOW, ago, deployment, manifest, node, owned, pod, snapshot, taint
 from tests.support.queues import admitted_workload, cluster_queue, flavor, local_queue, queued_job
-from tests.support.stuck import issues, marked, outlines, the_issue
+from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
 
 BASE = [flavor(), local_queue(), manifest("Namespace", "shop")]
 KUEUE_KINDS = ["Workload", "LocalQueue", "ClusterQueue", "ResourceFlavor", "Cohort"]
@@ -179,3 +184,176 @@ def test_a_resource_that_the_queue_does_not_cover_is_added_to_it():
     assert outlines(web(BASE, cluster_queue(), queued_job(said=said))) == [
         ("raise-quota", "ephemeral-storage", "coveredResources")
     ]
+
+
+NODES = [node("n1", 4), node("n2", 4)]
+NO_PLACE = ALL + 'topology "default" doesn\'t allow to fit any of 1 pod(s)'
+
+
+def commands(issue):
+    return [shlex.split(plain(line)) for line in next(issue.fixes()).commands]
+
+
+def patch_of(issue):
+    [words] = commands(issue)
+    return json.loads(words[-1])
+
+
+@pytest.mark.parametrize(
+    ("said", "autoscaler"), [(NO_PLACE, []), (NO_PLACE, node_pool()), ("", [])]
+)
+@pytest.mark.parametrize("quota", [2, 64])
+def test_a_pod_bigger_than_any_node_is_not_left_to_wait(said, autoscaler, quota):
+    job = queued_job(pods=1, cpu=6, said=said)
+    issue = web(BASE, NODES, autoscaler, cluster_queue(cpu=quota), job)
+
+    assert (issue.cause, issue.hold) == (Cause.NOT_ADMITTED, None)
+    assert outlines(issue) == [("lower-request", "4", "cpu"), ("add-nodes", "6", "cpu")]
+
+
+def test_pods_that_are_placed_together_and_exceed_all_the_nodes_are_not_left_to_wait():
+    said = ALL + 'topology "default" allows to fit only 4 out of 6 pod(s)'
+    issue = web(BASE, NODES, cluster_queue(cpu=64), big(said=said))
+
+    assert outlines(issue) == [("fewer-replicas", "parallelism"), ("add-nodes", "4", "cpu")]
+
+
+MAY_YET_FIT = {
+    "the nodes are merely full": ([cluster_queue(), queued_job(said=NO_PLACE)], ()),
+    "another flavor does not suit": (
+        [cluster_queue(), queued_job(said=f"{NO_PLACE}, flavor b doesn't match node affinity")],
+        (),
+    ),
+    "a pool may make one": ([cluster_queue(used=8), node_pool(), queued_job(pods=1, cpu=6)], ()),
+    "pools cannot be read": ([cluster_queue(used=8), queued_job(pods=1, cpu=6)], ["NodePool"]),
+    "a check may order one": (
+        [cluster_queue(used=8, admissionChecks=["order"]), queued_job(pods=1, cpu=6)],
+        (),
+    ),
+    "a flavor has no node now": (
+        [
+            cluster_queue(used=8, flavors=["standard", "large"]),
+            flavor("large", nodeLabels={"size": "large"}),
+            queued_job(pods=1, cpu=6),
+        ],
+        (),
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "unread"), MAY_YET_FIT.values(), ids=MAY_YET_FIT)
+def test_the_nodes_size_is_no_alarm_while_a_fitting_one_may_come(objects, unread):
+    flat = [made for one in objects for made in (one if isinstance(one, list) else [one])]
+    [issue] = diagnose(replace(snapshot(*BASE, *NODES, *flat), unread=frozenset(unread)), NOW)
+
+    assert issue.hold is SuppressionReason.QUEUED
+
+
+@pytest.mark.parametrize(
+    ("quota", "first"), [(1, ("lower-request", "1", "cpu")), (6, ("fewer-replicas", "parallelism"))]
+)
+def test_a_quota_is_not_raised_beyond_the_flavors_nodes(quota, first):
+    ours = flavor(nodeLabels={"kind": "ours"})
+    nodes = [node("n1", 8, labels={"kind": "ours"}), node("n2", 64)]
+    issue = web(BASE, ours, nodes, cluster_queue(cpu=quota), big())
+
+    assert outlines(issue) == [
+        first,
+        ("add-nodes", "4", "cpu", "cpu", "research", "standard", "12"),
+    ]
+    assert not any("nominalQuota" in plain(line) for fix in issue.fixes() for line in fix.commands)
+
+
+@pytest.mark.parametrize(("limit", "raised"), [(2, "10"), (30, "9")])
+def test_a_quota_is_raised_only_by_what_cannot_be_borrowed(limit, raised):
+    queue = cluster_queue(cohortName="all", quota={"borrowingLimit": limit})
+    queue["metadata"]["annotations"] = {"argocd.argoproj.io/tracking-id": "queues:x"}
+    issue = web(BASE, queue, lender(lendingLimit=3), big())
+    fix = next(issue.fixes())
+
+    assert patch_of(issue)[1]["value"] == raised
+    assert "Argo CD manages it (queues)" in plain(fix.risk + fix.source_note)
+
+
+@pytest.mark.parametrize(
+    ("policy", "kinds"), [("Never", ["wait", "free-holder"]), ("LowerPriority", ["wait"])]
+)
+def test_the_borrower_in_the_cohort_is_named_to_those_who_may_see_it(policy, kinds):
+    issue = web(
+        BASE,
+        cluster_queue(cohort="all", preemption={"reclaimWithinCohort": policy}),
+        cluster_queue("greedy", 4, used=12, cohort="all"),
+        local_queue(feeds="greedy", namespace="lab"),
+        admitted_workload("sweep", 12, queue="greedy"),
+        queued_job(),
+    )
+    hidden = plain(Audience(lambda namespace: namespace == "shop").text(issue.explanation))
+
+    assert marked(issue.explanation)[-4:] == ["8", "greedy", "lab/sweep", "12"]
+    assert hidden.endswith("lent 8 to other queues, for other namespaces (12).")
+    assert [kind for kind, *_ in outlines(issue)] == kinds
+
+
+@pytest.mark.parametrize(
+    ("printed", "label"),
+    [
+        ("{gpu true NoSchedule <nil>}", "gpu=true"),
+        ("{gpu  NoSchedule <nil>}", "gpu"),
+        ("gpu=true:NoSchedule", "gpu=true"),
+    ],
+)
+@pytest.mark.parametrize("unreadable", [(), ["ResourceFlavor"]])
+def test_a_flavors_taint_is_named_with_its_toleration(printed, label, unreadable):
+    job = queued_job(said=f"{ALL}untolerated taint {printed} in flavor standard")
+    issue = web(
+        BASE, flavor(nodeTaints=[taint(label)]), cluster_queue(), job, unreadable=unreadable
+    )
+    [toleration] = patch_of(issue)[0]["value"]
+
+    assert outlines(issue) == [("tolerate", label)]
+    assert (toleration["key"], toleration["effect"]) == ("gpu", "NoSchedule")
+    assert "<nil>" not in plain(issue.explanation + issue.scheduler_said)
+
+
+def test_a_toleration_is_not_offered_for_a_flavor_that_the_selector_rules_out():
+    job, workload = queued_job(
+        said=ALL + "untolerated taint {a b NoSchedule <nil>} in flavor standard"
+    )
+    job["spec"]["template"]["spec"]["nodeSelector"] = {"chip": "h100"}
+    other = flavor(nodeTaints=[taint("a=b")], nodeLabels={"chip": "t4"})
+    issue = web(BASE, other, cluster_queue(), job, workload)
+
+    assert (issue.cause, outlines(issue)[0][0]) == (Cause.NOT_ADMITTED, "correct-spec")
+
+
+def test_a_misspelt_flavor_is_corrected_unless_the_queue_has_the_other_too():
+    issue = web(BASE, cluster_queue(flavors=["standrad"]), queued_job())
+    both = web(BASE, cluster_queue(flavors=["standard", "standard2"]), queued_job())
+
+    assert [(step["op"], step["path"], step["value"]) for step in patch_of(issue)] == [
+        ("test", "/spec/resourceGroups/0/flavors/0/name", "standrad"),
+        ("replace", "/spec/resourceGroups/0/flavors/0/name", "standard"),
+    ]
+    assert (outlines(both), commands(both)) == ([("correct-spec", "standard2")], [])
+
+
+@pytest.mark.parametrize("serving", [[], ["n1"]])
+def test_a_deployment_is_relabelled_only_while_kueue_allows_it(serving):
+    gates = [{"name": "kueue.x-k8s.io/admission"}]
+    made = deployment("web", 2, labels={QUEUE_NAME: "job"}, schedulingGates=gates)
+    made["metadata"]["labels"] = {QUEUE_NAME: "job"}
+    issue = web(BASE, NODES, cluster_queue(), with_pods(made, on=serving))
+    relabel = f"kubectl -n shop label deployment web {QUEUE_NAME}=jobs --overwrite"
+
+    assert commands(issue) == ([] if serving else [relabel.split()])
+
+
+def test_a_strict_queue_names_who_is_first_to_those_who_may_see_it():
+    queue = cluster_queue(used=4, queueingStrategy="StrictFIFO")
+    ahead = queued_job("urgent", 4, namespace="lab", priority=5)
+    issue = web(BASE, queue, local_queue(namespace="lab"), ahead, queued_job())
+    hidden = Audience(lambda namespace: namespace == "shop").text(issue.explanation)
+
+    assert issue.hold is SuppressionReason.QUEUED
+    assert marked(issue.explanation) == ["research", "StrictFIFO", "lab/urgent"]
+    assert "urgent" not in plain(hidden)

@@ -1,22 +1,22 @@
 """Weighs Kueue's own word on a Workload against its queues."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
-from bot.diagnosis.advice import advice
+from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.kueue.flavor_taints import tainted_flavor
+from bot.diagnosis.causes.kueue.holders import holders_of, owner_of
 from bot.diagnosis.causes.kueue.obstacles import (
     GROUP,
     Queued,
     never,
     queue_obstacle,
-    too_large,
     uncovered,
 )
 from bot.diagnosis.causes.kueue.quota import Shortfall, line_of, shortfall
-from bot.diagnosis.issue import Cause, FixKind, FixOwner, Holder, SuppressionReason, Workload
+from bot.diagnosis.causes.kueue.too_large import larger_than_nodes, larger_than_queue
+from bot.diagnosis.issue import Cause, FixKind, FixOwner, SuppressionReason, Tier
 from bot.diagnosis.phrases import patch_json, quote, workload_name
 from bot.diagnosis.scheduler_reasons import meaning
 from bot.diagnosis.text import (
@@ -24,19 +24,16 @@ from bot.diagnosis.text import (
     amount,
     counted,
     joined,
-    listed,
     measure,
     name,
-    per_reader,
     say,
     sentence,
 )
 from bot.model import Snapshot
 from bot.model.base import find_condition
-from bot.model.memo import memoized
 from bot.model.queues import ClusterQueue, KueueWorkload
 from bot.parser import Reason, ReasonClass, Variant
-from bot.parser.kueue import read_admission
+from bot.parser.kueue import lacks_place, read_admission, with_readable_taints
 
 _MOST_HOLDERS = 5
 _UNCOVERED = re.compile(r"resource (\S+) unavailable in ClusterQueue")
@@ -49,23 +46,26 @@ def not_admitted(queued: Queued) -> Finding:
     if workload and workload.status.admission:
         return _awaiting_checks(queued, workload)
     reserved = workload and find_condition(workload.status.conditions, "QuotaReserved")
-    message = reserved.message if reserved else ""
+    message = with_readable_taints(reserved.message) if reserved else ""
     finding = queue_obstacle(queued) or _for_quota(queued, message)
     return replace(finding, scheduler_said=quote(message, queued.snapshot))
-
-
-def owner_of(workload: KueueWorkload) -> Workload:
-    owner = workload.metadata.owner
-    return Workload(owner.kind, owner.name) if owner else Workload("Workload", workload.name)
 
 
 def _for_quota(queued: Queued, message: str) -> Finding:
     queue, workload, said = queued.cluster_queue, queued.workload, read_admission(message)
     lack = shortfall(queued.snapshot, queue, workload) if queue and workload else None
+    # Where a flavor is merely in use, the pods may yet be placed there.
+    is_unplaced = said is not Variant.QUEUE and lacks_place(message)
+    if queue and workload and (found := larger_than_nodes(queued, queue, workload, is_unplaced)):
+        return found
     if queue and lack and lack.is_forever and said is not Variant.QUEUE:
-        return too_large(queued, queue, lack)
+        return larger_than_queue(queued, queue, lack)
     if said is not Variant.QUEUE and (lacking := _UNCOVERED.search(message)):
-        return uncovered(queue.name if queue else queued.queue_name, lacking[1])
+        return uncovered(queued, lacking[1])
+    if is_unplaced and said:  # The other flavors are of no use, but this one may come free.
+        said = None
+    if said is Variant.QUEUE_FLAVOR and (tainted := tainted_flavor(queued, message)):
+        return tainted
     if said and said is not Variant.QUEUE:
         told = meaning(Reason(ReasonClass.OTHER, 0, message, variant=said))
         words = quote(message.rstrip("."), queued.snapshot, 300)
@@ -76,9 +76,21 @@ def _for_quota(queued: Queued, message: str) -> Finding:
     if not (queue and workload):
         text = say("It waits in the Kueue queue {}, until it is admitted.", name(queued.queue_name))
         return _waiting(joined([text, _kueue_says(queued, message)]), queued)
-    if blocked := _behind_too_large(queued, queue, workload):
+    head = _strictly_ahead(queued.snapshot, queue, workload)
+    if head and (blocked := _behind_too_large(queued, queue, head)):
         return blocked
     place = _place(queued.snapshot, queue, workload)
+    if head and not lack:
+        first = workload_name(head.namespace, owner_of(head), queued.namespace)
+        text = say(
+            "It waits in the ClusterQueue {}, {}. The queue admits strictly in "
+            "order ({}), and {} is first.",
+            name(queue.name),
+            place,
+            name("StrictFIFO"),
+            first,
+        )
+        return _waiting(text, queued, "Wait until those ahead of it have been admitted.")
     if not lack or lack.is_forever:
         text = say("It waits in the ClusterQueue {}, {}.", name(queue.name), place)
         return _waiting(joined([text, _kueue_says(queued, message)]), queued)
@@ -90,20 +102,38 @@ def _for_quota(queued: Queued, message: str) -> Finding:
         amount(lack.resource, lack.free),
         () if queue.cohort else say(" of {}", amount(lack.resource, lack.nominal)),
     )
-    holders = _holders(queued.snapshot, queue.name, lack.flavor, lack.resource)
-    held = per_reader(partial(_held_by, holders, lack, queued.namespace)) if holders else ()
-    finding = _waiting(joined([text, held]), queued, will_come=True)
-    return replace(finding, holders=tuple(holders[:_MOST_HOLDERS]))
-
-
-def _waiting(text: Text, queued: Queued, will_come: bool = False) -> Finding:
-    summary = (
-        "Wait until enough of the queue's work has finished."
-        if will_come
-        else "Its Workload says what it awaits."
+    holders = holders_of(queued.snapshot, queue, lack)
+    whose = "cohort" if queue.cohort and lack.waits_for_cohort else "queue"
+    finding = _waiting(
+        joined([text, holders.text(queued.namespace)]),
+        queued,
+        f"Wait until enough of the {whose}'s work has finished.",
     )
-    listing = [] if will_come else [queued.kubectl("get", f"workloads.{GROUP}", "-o", "wide")]
-    fix = advice(FixKind.WAIT, say(summary), FixOwner.TEAM, *listing)
+    return replace(
+        finding,
+        advice=[*finding.advice, *(_reclaim(queue, lack) if holders.borrowing else ())],
+        holders=tuple(holders.largest_first[:_MOST_HOLDERS]),
+    )
+
+
+def _reclaim(queue: ClusterQueue, lack: Shortfall) -> list[Advice]:
+    is_its_own = lack.reserved + lack.needed <= lack.nominal
+    if not is_its_own or queue.spec.preemption.reclaim_within_cohort != "Never":
+        return []
+    setting = name("preemption.reclaimWithinCohort: Any")
+    summary = say("Let {} take back what it has lent, with {}.", name(queue.name), setting)
+    risk = say("Kueue then stops the borrowers' running work, now and in future.")
+    return [
+        advice(
+            FixKind.FREE_HOLDER, summary, FixOwner.ADMIN, risk=risk, tier=Tier.DRASTIC, edits=queue
+        )
+    ]
+
+
+def _waiting(text: Text, queued: Queued, until: str = "") -> Finding:
+    listing = [] if until else [queued.kubectl("get", f"workloads.{GROUP}", "-o", "wide")]
+    summary = say(until or "Its Workload says what it awaits.")
+    fix = advice(FixKind.WAIT, summary, FixOwner.TEAM, *listing)
     return Finding(Cause.QUEUED, text, [fix], hold=SuppressionReason.QUEUED)
 
 
@@ -117,14 +147,19 @@ def _place(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) -> 
     return f"with {counted(ahead, 'workload')} ahead" if ahead else "first in line"
 
 
-def _behind_too_large(
-    queued: Queued, queue: ClusterQueue, workload: KueueWorkload
-) -> Finding | None:
+def _strictly_ahead(
+    snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload
+) -> KueueWorkload | None:
+    """The workload at the head of a queue that lets none pass."""
     if queue.spec.queueing_strategy != "StrictFIFO":
         return None
-    first = next(iter(line_of(queued.snapshot, queue.name).waiting), workload)
+    first = next(iter(line_of(snapshot, queue.name).waiting), workload)
+    return None if first.key == workload.key else first
+
+
+def _behind_too_large(queued: Queued, queue: ClusterQueue, first: KueueWorkload) -> Finding | None:
     lack = shortfall(queued.snapshot, queue, first)
-    if first.key == workload.key or not (lack and lack.is_forever):
+    if not (lack and lack.is_forever):
         return None
     blocker = workload_name(first.namespace, owner_of(first), "")
     text = say(
@@ -135,44 +170,6 @@ def _behind_too_large(
     summary = say("Ask the owner of {} to shrink or withdraw it.", blocker)
     fix = advice(FixKind.FREE_HOLDER, summary, FixOwner.ADMIN)
     return never(text, fix, shared=f"head:{queue.name}")
-
-
-@memoized
-def _holders(snapshot: Snapshot, queue_name: str, flavor: str, resource: str) -> list[Holder]:
-    holders = []
-    for workload in line_of(snapshot, queue_name).admitted:
-        admission = workload.status.admission
-        held = sum(
-            given.resource_usage.get(resource, 0)
-            for given in (admission.pod_set_assignments if admission else ())
-            if given.flavors.get(resource) == flavor
-        )
-        reserved = find_condition(workload.status.conditions, "QuotaReserved")
-        since = reserved.last_transition_time if reserved else None
-        pods = sum(pod_set.count for pod_set in workload.spec.pod_sets)
-        if held:
-            holders.append(
-                Holder(workload.namespace, owner_of(workload), resource, held, pods, since)
-            )
-    return sorted(holders, key=lambda holder: -holder.amount)
-
-
-def _held_by(
-    holders: list[Holder], lack: Shortfall, namespace: str, may_see: Callable[[str], bool]
-) -> Text:
-    seen = [holder for holder in holders if may_see(holder.namespace)]
-    hidden = sum(holder.amount for holder in holders) - sum(holder.amount for holder in seen)
-    shares = [
-        say(
-            "{} ({})",
-            workload_name(holder.namespace, holder.workload, namespace),
-            amount(lack.resource, holder.amount),
-        )
-        for holder in seen[:2]
-    ]
-    shares += [say("{} more", len(seen) - 2)] if seen[2:] else []
-    shares += [say("other namespaces ({})", amount(lack.resource, hidden))] if hidden else []
-    return say("The quota is held by {}.", listed(shares, 4))
 
 
 def _awaiting_checks(queued: Queued, workload: KueueWorkload) -> Finding:

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.kueue.admission import not_admitted, owner_of
+from bot.diagnosis.causes.kueue.admission import not_admitted
+from bot.diagnosis.causes.kueue.holders import owner_of
 from bot.diagnosis.causes.kueue.obstacles import GROUP, Queued
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, Workload
@@ -17,7 +18,7 @@ from bot.model.base import EPOCH, find_condition
 from bot.model.pods import Pod
 from bot.model.queues import QUEUE_NAME, KueueWorkload
 from bot.model.snapshot import memoized_by_namespace
-from bot.model.workloads import Job
+from bot.model.workloads import Deployment, Job
 
 _TOPOLOGY_GATE = f"{GROUP}/topology"
 _POD_GROUP = f"{GROUP}/pod-group-name"
@@ -63,8 +64,12 @@ def gated(context: WorkloadContext, pod: Pod) -> Finding | None:
     if gates == {_TOPOLOGY_GATE}:
         return _being_placed(context, pod, workload)
     queue = workload.spec.queue_name if workload else pod.labels.get(QUEUE_NAME)
-    return (
-        not_admitted(Queued(snapshot, pod.namespace, owners[0], queue, workload)) if queue else None
+    if not queue:
+        return None
+    top = context.controller if context.workload == context.template_owner else None
+    deployment = top if isinstance(top, Deployment) else None
+    return not_admitted(
+        Queued(snapshot, pod.namespace, owners[0], queue, workload, deployment, bool(context.ready))
     )
 
 

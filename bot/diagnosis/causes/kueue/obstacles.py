@@ -3,21 +3,15 @@
 from typing import NamedTuple
 
 from bot.diagnosis.advice import Advice, advice
-from bot.diagnosis.autoscaling.node_groups import scaling_groups
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.kueue.quota import Shortfall
-from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
-from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Tier, Workload
+from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.phrases import kubectl, namespace_name, patch_json, quote, requirements
 from bot.diagnosis.spelling import near_misses
-from bot.diagnosis.text import Text, amount, joined, listed, measure, name, resource, say
+from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import find_condition
-from bot.model.node_pools import NodePool
-from bot.model.podspec import requests_of
-from bot.model.quantities import exact_quantity
 from bot.model.queues import QUEUE_NAME, ClusterQueue, KueueWorkload, LocalQueue, ResourceFlavor
-from bot.model.workloads import Job, Namespace
+from bot.model.workloads import Deployment, Job, Namespace
 
 GROUP = "kueue.x-k8s.io"
 
@@ -28,6 +22,8 @@ class Queued(NamedTuple):
     owner: Workload
     queue_name: str
     workload: KueueWorkload | None  # None if it was not read, or has yet to be made
+    deployment: Deployment | None = None  # of a gated pod
+    is_serving: bool = False  # whether that has a ready pod
 
     @property
     def job(self) -> Job | None:
@@ -66,91 +62,30 @@ def queue_obstacle(queued: Queued) -> Finding | None:
     return _no_flavor(queued, queue) or _inactive(queued, queue) or _shut_out(queued, queue)
 
 
-def too_large(queued: Queued, queue: ClusterQueue, lack: Shortfall) -> Finding:
-    text = say(
-        "It needs {} at once, and the ClusterQueue {} can never give more than {}{}.",
-        measure(lack.resource, lack.needed),
-        name(queue.name),
-        amount(lack.resource, lack.most),
-        ", with all that it may borrow" if lack.most > lack.nominal else "",
-    )
-    if slip := _unit_slip(queued, lack.resource):
-        meant = name(exact_quantity(slip.resource, slip.meant))
-        summary = say("Correct {} to {}, and submit it again.", resource(slip.resource), meant)
-        return never(
-            joined([text, slip.text]), advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
-        )
-    snapshot = queued.snapshot
-    offered = sum(host.allocatable.get(lack.resource, 0) for host in snapshot.nodes.nodes)
-    may_grow = snapshot.all(NodePool) or scaling_groups(snapshot)
-    if 0 < offered < lack.needed and not may_grow:
-        text = say("{} The nodes have only {} in all.", text, amount(lack.resource, offered))
-    raised = exact_quantity(lack.resource, lack.needed)
+def patch_queue(
+    snapshot: Snapshot, queue: ClusterQueue, path: str, named: str, field: str, value: str
+) -> Text:
+    """Sets a field of one entry of a list. It fails if that entry has moved in the meantime."""
     steps = [
-        {"op": "test", "path": f"{lack.path}/name", "value": lack.resource},
-        {"op": "replace", "path": f"{lack.path}/nominalQuota", "value": raised},
+        {"op": "test", "path": f"{path}/name", "value": named},
+        {"op": "replace", "path": f"{path}/{field}", "value": value},
     ]
     words = "patch", f"clusterqueues.{GROUP}", queue.name, "--type=json", "-p", patch_json(steps)
-    more = advice(
-        FixKind.RAISE_QUOTA,
-        say(
-            "Raise the {} quota of {} in the flavor {} to {}.",
-            resource(lack.resource),
-            name(queue.name),
-            name(lack.flavor),
-            name(raised),
-        ),
-        FixOwner.ADMIN,
-        kubectl(queued.snapshot, *words),
-        risk=say("A quota makes no nodes: the flavor must really have that much."),
-    )
-    return never(text, more, *_run_fewer(queued, lack))
+    return kubectl(snapshot, *words)
 
 
-def uncovered(queue_name: str, resource_name: str) -> Finding:
-    asked, queue = resource(resource_name), name(queue_name)
+def uncovered(queued: Queued, resource_name: str) -> Finding:
+    edited = queued.cluster_queue
+    asked, queue = resource(resource_name), name(edited.name if edited else queued.queue_name)
     return never(
         say("It requests {}, for which the queue {} has no quota.", asked, queue),
         advice(
             FixKind.RAISE_QUOTA,
             say("Add {} to the ClusterQueue's {}, with a quota.", asked, name("coveredResources")),
             FixOwner.ADMIN,
+            edits=edited,
         ),
     )
-
-
-def _unit_slip(queued: Queued, resource_name: str) -> UnitSlip | None:
-    nodes = queued.snapshot.nodes
-    largest = (
-        nodes.largest(nodes.all, resource_name).allocatable.get(resource_name, 0) if nodes else 0
-    )
-    specs = (
-        pod_set.template.spec
-        for pod_set in (queued.workload.spec.pod_sets if queued.workload else ())
-    )
-    slips = (
-        oversized_request(spec, resource_name, largest)
-        for spec in specs
-        if requests_of(spec).get(resource_name, 0) > largest > 0
-    )
-    return next(filter(None, slips), None)
-
-
-def _run_fewer(queued: Queued, lack: Shortfall) -> list[Advice]:
-    job = queued.job
-    if not job or not (fitting := job.desired * lack.most // lack.needed):
-        return []
-    patch = patch_json({"spec": {"parallelism": fitting}})
-    return [
-        advice(
-            FixKind.FEWER_REPLICAS,
-            say("Lower the Job's {} from {} to {}.", name("parallelism"), job.desired, fitting),
-            FixOwner.TEAM,
-            queued.kubectl("patch", "job", job.name, "-p", patch),
-            risk=say("It takes longer, and pods that must run together would hang."),
-            tier=Tier.DRASTIC,
-        )
-    ]
 
 
 def _no_local_queue(queued: Queued) -> Finding:
@@ -164,17 +99,26 @@ def _no_local_queue(queued: Queued) -> Finding:
     )
     if not others:
         return never(text, create)
-    options, job = listed([*map(name, meant or others)], last="or"), queued.job
-    label = f"{QUEUE_NAME}={(meant or others)[0]}"
-    is_clear = job and len(meant or others) == 1
+    options = listed([*map(name, meant or others)], last="or")
+    relabel = _relabel(queued, (meant or others)[0]) if len(meant or others) == 1 else ()
     correct = advice(
         FixKind.CORRECT_SPEC,
         say("Set the label {} to {}, here and in its manifest.", name(QUEUE_NAME), options),
         FixOwner.TEAM,
-        *[queued.kubectl("label", "job", queued.owner.name, label, "--overwrite")] * bool(is_clear),
+        *filter(None, [relabel]),
     )
     hint = say("Did you mean {}?" if meant else "It has {}.", options)
     return never(joined([text, hint]), correct, *(() if meant else [create]))
+
+
+def _relabel(queued: Queued, queue_name: str) -> Text:
+    label, deployment = f"{QUEUE_NAME}={queue_name}", queued.deployment
+    if queued.job:
+        return queued.kubectl("label", "job", queued.owner.name, label, "--overwrite")
+    # Kueue copies a Deployment's label into its template, and refuses a change once a pod is ready.
+    if deployment and QUEUE_NAME in deployment.labels and not queued.is_serving:
+        return queued.kubectl("label", "deployment", deployment.name, label, "--overwrite")
+    return ()
 
 
 def _no_cluster_queue(queued: Queued, local: LocalQueue) -> Finding:
@@ -207,6 +151,7 @@ def _stopped(snapshot: Snapshot, queue: LocalQueue | ClusterQueue) -> Finding:
             FixOwner.ADMIN,
             kubectl(snapshot, *words),
             risk=say("Everything that waits in the queue may start."),
+            edits=queue,
         ),
         shared="" if queue.namespace else f"stopped:{queue.name}",
     )
@@ -214,8 +159,12 @@ def _stopped(snapshot: Snapshot, queue: LocalQueue | ClusterQueue) -> Finding:
 
 def _no_flavor(queued: Queued, queue: ClusterQueue) -> Finding | None:
     flavors = [flavor.name for flavor in queued.snapshot.all(ResourceFlavor)]
-    named = (flavor.name for group in queue.spec.resource_groups for flavor in group.flavors)
-    missing = next((flavor for flavor in named if flavor not in flavors), None)
+    paths = {
+        flavor.name: f"/spec/resourceGroups/{number}/flavors/{position}"
+        for number, group in enumerate(queue.spec.resource_groups)
+        for position, flavor in enumerate(group.flavors)
+    }
+    missing = next((flavor for flavor in paths if flavor not in flavors), None)
     if not missing or "ResourceFlavor" not in queued.snapshot.known:
         return None
     text = say(
@@ -224,9 +173,17 @@ def _no_flavor(queued: Queued, queue: ClusterQueue) -> Finding | None:
         name(missing),
     )
     summary = say("Create the ResourceFlavor {}.", name(missing))
-    for meant in near_misses(missing, flavors, 1, cutoff=0.8):
-        summary = say("In {}, correct {} to {}.", name(queue.name), name(missing), name(meant))
     fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
+    # A queue cannot list a flavor twice.
+    for meant in near_misses(missing, set(flavors) - paths.keys(), 1, cutoff=0.8):
+        fix = advice(
+            FixKind.CORRECT_SPEC,
+            say("In {}, correct {} to {}.", name(queue.name), name(missing), name(meant)),
+            FixOwner.ADMIN,
+            patch_queue(queued.snapshot, queue, paths[missing], missing, "name", meant),
+            risk=say("It is right only if that is the flavor that was meant."),
+            edits=queue,
+        )
     return never(text, fix, shared=f"flavor:{queue.name}")
 
 
@@ -252,7 +209,7 @@ def _shut_out(queued: Queued, queue: ClusterQueue) -> Finding | None:
             name("namespaceSelector"),
         )
         summary = say("Give {} one: an empty one admits every namespace.", name(queue.name))
-        fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
+        fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN, edits=queue)
         return never(text, fix, shared=f"selector:{queue.name}")
     if ours is None or selector.matches(ours.labels):
         return None
@@ -263,4 +220,4 @@ def _shut_out(queued: Queued, queue: ClusterQueue) -> Finding | None:
         namespace_name(queued.namespace),
     )
     summary = say("If this namespace may use {}, widen that queue's selector.", name(queue.name))
-    return never(text, advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN))
+    return never(text, advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN, edits=queue))

@@ -7,6 +7,7 @@ from bot.fit.node_affinity import alternatives
 from bot.model import Snapshot
 from bot.model.base import EPOCH, Key
 from bot.model.memo import memoized
+from bot.model.nodes import Taint
 from bot.model.podspec import PodSpec, requests_of
 from bot.model.quantities import Resources, total
 from bot.model.queues import (
@@ -31,10 +32,17 @@ class Shortfall(NamedTuple):
     nominal: int
     most: int  # with all that it could ever borrow
     path: str  # of the resource's entry in the ClusterQueue, as a JSON pointer
+    reserved: int  # by the queue's own workloads
+    borrowable: int  # from the lenders that could be read
 
     @property
     def is_forever(self) -> bool:
         return self.needed > self.most
+
+    @property
+    def waits_for_cohort(self) -> bool:
+        """Whether it would fit beside its own queue's work, if other queues used none."""
+        return self.reserved + self.needed <= self.most
 
 
 def shortfall(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) -> Shortfall | None:
@@ -55,15 +63,42 @@ def shortfall(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) 
     return max(found, key=_severity, default=None)
 
 
+def demand_of(workload: KueueWorkload) -> Resources:
+    return total(needed for _, needed in _demands(workload))
+
+
 def suits(flavor: ResourceFlavor | None, spec: PodSpec) -> bool:
-    if flavor is None:
-        return True
-    labels, tolerations = flavor.spec.node_labels, spec.tolerations + flavor.spec.tolerations
-    taints = [taint for taint in flavor.spec.node_taints if taint.effect != "PreferNoSchedule"]
-    return all(any(rule.tolerates(taint) for rule in tolerations) for taint in taints) and any(
+    return flavor is None or (not untolerated(flavor, spec) and meets_labels(flavor, spec))
+
+
+def untolerated(flavor: ResourceFlavor, spec: PodSpec) -> list[Taint]:
+    tolerations = spec.tolerations + flavor.spec.tolerations
+    return [
+        taint
+        for taint in flavor.spec.node_taints
+        if taint.effect != "PreferNoSchedule"
+        and not any(rule.tolerates(taint) for rule in tolerations)
+    ]
+
+
+def meets_labels(flavor: ResourceFlavor, spec: PodSpec) -> bool:
+    labels = flavor.spec.node_labels
+    return any(
         all(rule.accepts(labels[rule.key]) for rule in rules if rule.key in labels)
         for rules in alternatives(spec)
     )
+
+
+@memoized
+def borrowers(snapshot: Snapshot, queue_name: str, flavor: str, resource: str) -> dict[str, int]:
+    """The other queues of its tree of cohorts that use more than their own quota, and how much."""
+    over = {
+        other.name: _reserved(other, flavor, resource) - amount_of(quota.nominal_quota)
+        for other in _rest_of_cohort(snapshot, queue_name)
+        if isinstance(other, ClusterQueue)
+        for quota in _quotas(other, flavor, resource)
+    }
+    return {other: amount for other, amount in over.items() if amount > 0}
 
 
 def _severity(lack: Shortfall) -> tuple[bool, float]:
@@ -96,32 +131,44 @@ def _in_flavor(
         nominal = amount_of(quota.nominal_quota)
         lendable, unused = _from_cohort(snapshot, queue_name, flavor.name, quota.name)
         limit = _UNBOUNDED if quota.borrowing_limit is None else amount_of(quota.borrowing_limit)
-        free = max(0, nominal + min(limit, unused) - _reserved(queue, flavor.name, quota.name))
+        reserved = _reserved(queue, flavor.name, quota.name)
+        free = max(0, nominal + min(limit, unused) - reserved)
         if (amount := needed.get(quota.name, 0)) > free:
             path = f"/spec/resourceGroups/{group}/flavors/{position}/resources/{number}"
-            most = nominal + min(limit, lendable)
-            found.append(Shortfall(quota.name, flavor.name, amount, free, nominal, most, path))
+            borrowable = min(limit, lendable)
+            # A Cohort can have a quota of its own.
+            most = nominal + (limit if queue.cohort and "Cohort" in snapshot.unread else borrowable)
+            found.append(
+                Shortfall(
+                    quota.name, flavor.name, amount, free, nominal, most, path, reserved, borrowable
+                )
+            )
     return max(found, key=_severity, default=None)
 
 
 @memoized
 def _from_cohort(snapshot: Snapshot, name: str, flavor: str, resource: str) -> tuple[int, int]:
     """What the rest of a queue's tree of cohorts could lend at most, and how much is unused."""
-    queue = snapshot.get(ClusterQueue, name)
-    if not queue or not queue.cohort:
-        return 0, 0
-    root, lendable, unused = _root(snapshot, queue.cohort), 0, 0
-    members: list[ClusterQueue | Cohort] = [*snapshot.all(ClusterQueue), *snapshot.all(Cohort)]
-    for other in members:
-        cohort = other.cohort if isinstance(other, ClusterQueue) else other.name
-        if other is queue or not cohort or _root(snapshot, cohort) != root:
-            continue
+    lendable, unused = 0, 0
+    for other in _rest_of_cohort(snapshot, name):
         for quota in _quotas(other, flavor, resource):
             nominal = amount_of(quota.nominal_quota)
             lent = nominal if quota.lending_limit is None else amount_of(quota.lending_limit)
             used = _reserved(other, flavor, resource) if isinstance(other, ClusterQueue) else 0
             lendable, unused = lendable + lent, unused + min(lent, nominal - used)
-    return _UNBOUNDED if "Cohort" in snapshot.unread else lendable, unused
+    return lendable, unused
+
+
+def _rest_of_cohort(snapshot: Snapshot, queue_name: str) -> Iterator[ClusterQueue | Cohort]:
+    queue = snapshot.get(ClusterQueue, queue_name)
+    if not queue or not queue.cohort:
+        return
+    root = _root(snapshot, queue.cohort)
+    members: list[ClusterQueue | Cohort] = [*snapshot.all(ClusterQueue), *snapshot.all(Cohort)]
+    for other in members:
+        cohort = other.cohort if isinstance(other, ClusterQueue) else other.name
+        if other is not queue and cohort and _root(snapshot, cohort) == root:
+            yield other
 
 
 @memoized

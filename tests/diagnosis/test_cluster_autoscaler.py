@@ -127,10 +127,15 @@ def test_a_stopped_group_that_the_pod_rules_out_is_not_blamed(other, selector):
     assert other not in marked(issue.explanation) and "pausing" not in plain(issue.explanation)
 
 
-@pytest.mark.parametrize(("empty", "is_sure"), [("eks-nvme-9", True), ("eks-other-9", False)])
+@pytest.mark.parametrize(
+    ("empty", "is_sure"), [("eks-nvme-9", True), ("eks-workers-large-9", False)]
+)
 def test_a_stopped_group_at_zero_is_blamed_outright_only_if_the_pod_points_to_it(empty, is_sure):
     status = autoscaler_status(group(WORKERS, 1, 6), group(empty, 0, 4, **NO_STOCK))
-    pods = told(f"{REFUSED}{SELECTOR}, {BACKOFF}", nodeSelector={"disk": "nvme"})
+    pods = told(
+        f"{REFUSED}{SELECTOR}, {BACKOFF}",
+        nodeSelector={"disk": "nvme"} | ({} if is_sure else {GROUP: "workers"}),
+    )
     issue = the_issue(FULL, status, pods)
 
     assert outlines(issue)[0] == ("change-pool", empty)

@@ -275,6 +275,30 @@ def test_a_pool_that_lacks_only_a_toleration_leads_one_that_can_never_serve(key,
     assert outlines(issue) == [("tolerate", "kept")]
 
 
+@pytest.mark.parametrize(
+    ("usual", "special", "spec"),
+    [
+        (expression(CORES, "In", "4"), expression(CORES, "In", "32"), {"cpu": 12}),
+        (
+            expression(ARCH, "In", "amd64"),
+            expression(FAMILY, "In", "c7g", "m6gd"),
+            {"nodeSelector": {ARCH: "arm64"}},
+        ),
+    ],
+)
+def test_a_tainted_pool_is_known_to_serve_by_its_types(usual, special, spec):
+    pools = [node_pool("general", usual), node_pool("special", special, taints=["kept"])]
+
+    assert outlines(the_issue(SYSTEM, pools, web(**spec))) == [("tolerate", "kept")]
+
+
+def test_a_gpu_pools_limit_is_not_raised_for_an_ordinary_pod():
+    pools = [node_pool(name, limits={"cpu": "4"}, used={"cpu": "4"}) for name in ("gpu", "main")]
+    issue = the_issue(SYSTEM, pools, web(cpu=3))
+
+    assert outlines(issue) == [("raise-limit", "main", "8", "cpu")]
+
+
 def test_the_only_pool_is_not_created_again_for_a_pod_that_asks_for_its_machines():
     pool = node_pool("arm", expression(ARCH, "In", "arm64"), taints=["arm"], limits={"cpu": "2"})
     issue = the_issue(SYSTEM, pool, web(cpu=3, nodeSelector={ARCH: "arm64"}))

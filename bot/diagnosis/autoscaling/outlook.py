@@ -8,7 +8,7 @@ from bot.diagnosis.autoscaling.node_groups import ScalingGroup, is_named_for, sc
 from bot.diagnosis.autoscaling.node_pools import pool_fits
 from bot.diagnosis.autoscaling.pool_purpose import names_accelerator, wants_accelerator
 from bot.diagnosis.owners import is_node_bound
-from bot.diagnosis.pod_fit import PLATFORM_LABELS, PodFit
+from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.taint_kinds import is_temporary_taint
 from bot.fit.dynamic_resources import DeviceClaimUnusable, DevicesElsewhere
 from bot.fit.inter_pod_affinity import PodAffinityUnmet
@@ -68,10 +68,10 @@ def possible_groups(pod_fit: PodFit) -> list[ScalingGroup]:
 
 
 def is_hinted_at(pod_fit: PodFit, group_name: str) -> bool:
-    """Whether the group is named for a label or a GPU that the pod asks for."""
+    """Whether the group is named for a GPU that the pod asks for, or a label that no node has."""
     spec = pod_fit.pod.spec
     rules = chain(*alternatives(spec), pod_fit.volume_rules)
-    asked = (rule for rule in rules if rule.operator == "In" and rule.key not in PLATFORM_LABELS)
+    asked = (rule for rule in rules if rule.operator == "In" and not pod_fit.nodes.meeting(rule))
     return (wants_accelerator(spec) and names_accelerator(group_name)) or any(
         is_named_for(group_name, value) for rule in asked for value in rule.values
     )

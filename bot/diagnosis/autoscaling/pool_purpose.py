@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from bot.diagnosis.autoscaling.node_pools import PoolFit, normalised, rules_of
+from bot.diagnosis.autoscaling.node_pools import PoolFit, nodes_of, normalised, rules_of, type_sizes
 from bot.fit.node_affinity import alternatives
 from bot.model import Snapshot
 from bot.model.memo import memoized
@@ -15,6 +15,7 @@ _ACCELERATOR = re.compile(r"gpu|nvidia|accelerator|neuron|\btpu", re.IGNORECASE)
 _TYPE_LABELS = ("/instance-category", "/instance-family", "/instance-type", "/sku-family")
 # AWS's g, p, inf and trn, and Azure's N.
 _ACCELERATED_TYPE = re.compile(r"(?:g|p|inf|trn)(?:\d[\w-]*(?:\.\w+)?)?|N|Standard_N\w+")
+_ARM_TYPE = re.compile(r"[a-z]+\d+g[a-z]*(?:\.\w+)?")  # AWS's Graviton
 _USUAL = {"linux", "amd64", "on-demand"}
 
 
@@ -32,7 +33,7 @@ def has_accelerators(fit: PoolFit) -> bool:
 
 
 def pools_for_others(fits: Sequence[PoolFit]) -> set[str]:
-    """The tainted pools, apart from those that the pod points to by a label or by a device."""
+    """The tainted pools, apart from those that the pod points to by a label, size or device."""
     tainted = [fit for fit in fits if fit.taints and not fit.is_selected]
     if not tainted:
         return set()
@@ -44,20 +45,27 @@ def pools_for_others(fits: Sequence[PoolFit]) -> set[str]:
         if shared
         else {rule for rule in asked if rule.operator == "In" and _USUAL.isdisjoint(rule.values)}
     )
+    outgrown = {fit.too_small[0] for fit in shared if fit.too_small}
     is_accelerated = wants_accelerator(spec)
-    return {
-        fit.pool.name
-        for fit in tainted
-        if not (is_accelerated if has_accelerators(fit) else _offers(fit, telling))
-    }
+
+    def is_pointed_to(fit: PoolFit) -> bool:
+        if has_accelerators(fit):
+            return is_accelerated
+        is_bigger = any(type_sizes(fit.snapshot, fit.pool, key) for key in outgrown)
+        return not fit.conflicts and (
+            (is_bigger and not fit.too_small) or any(_offers(fit, rule) for rule in telling)
+        )
+
+    return {fit.pool.name for fit in tainted if not is_pointed_to(fit)}
 
 
-def _offers(fit: PoolFit, rules: set[Requirement]) -> bool:
-    """Whether the pool says that it meets one of the rules, beyond not ruling it out."""
-    return not fit.conflicts and any(
+def _offers(fit: PoolFit, rule: Requirement) -> bool:
+    """Whether the pool shows that it meets the rule, beyond not ruling it out."""
+    return bool(
         rules_of(fit.pool, rule.key)
         or any(value in found.label for found in fit.taints for value in rule.values)
-        for rule in rules
+        or nodes_of(fit.snapshot, fit.pool) & fit.snapshot.nodes.meeting(rule)
+        or (rule.values == ("arm64",) and _has_only_types(fit.pool, _ARM_TYPE))
     )
 
 
@@ -76,7 +84,12 @@ def _shows_accelerators(pool: NodePool) -> bool:
         *(key for key, used in pool.status.resources.items() if used),
         *(key for key, limit in pool.spec.limits.items() if limit),
     ]
-    types = (rule.values for rule in rules if rule.key.endswith(_TYPE_LABELS) and rule.values)
-    return any(map(names_accelerator, words)) or any(
-        all(map(_ACCELERATED_TYPE.fullmatch, values)) for values in types
+    return any(map(names_accelerator, words)) or _has_only_types(pool, _ACCELERATED_TYPE)
+
+
+def _has_only_types(pool: NodePool, pattern: re.Pattern[str]) -> bool:
+    return any(
+        rule.values and all(map(pattern.fullmatch, rule.values))
+        for rule in pool.spec.template.spec.requirements
+        if rule.operator == "In" and rule.key.endswith(_TYPE_LABELS)
     )

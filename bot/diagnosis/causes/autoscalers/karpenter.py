@@ -57,7 +57,7 @@ class Distance(NamedTuple):
     """A sort key. The pool that the pod most likely meant comes first."""
 
     is_closed: bool  # kept for other pods, or retired
-    lacks_accelerators: bool
+    is_other_kind: bool  # for GPUs while the pod wants none, or the reverse
     is_unsuited: bool  # neither a toleration nor a higher limit would be enough
     is_tainted: bool
 
@@ -99,7 +99,7 @@ class PoolRefusal:
         has_no_type = self.unseen and self.unseen.obstacle is Obstacle.NO_INSTANCE_TYPE
         return Distance(
             self.is_reserved or fit.is_switched_off,
-            wants_accelerator(fit.spec) and not has_accelerators(fit),
+            wants_accelerator(fit.spec) != has_accelerators(fit),
             bool(fit.conflicts or fit.too_small or has_no_type),
             bool(fit.taints),
         )
@@ -258,7 +258,8 @@ def with_karpenter(
         if failed := failed_launch(pod_fit, finding, [one.fit.pool for one in unrefused]):
             return failed
         # A pool that shows no GPUs is no ground for hope beside one that is made for them.
-        if unrefused[0].distance.lacks_accelerators <= judged[0].distance.lacks_accelerators:
+        is_unlikely = unrefused[0].distance.is_other_kind and not judged[0].distance.is_other_kind
+        if not (is_unlikely and wants_accelerator(pod_fit.pod.spec)):
             return _without_a_word(pod_fit, finding, unrefused[0].fit.pool)
     return _refused_by(finding, [refusal for refusal in judged if refusal.reasons])
 

@@ -36,7 +36,6 @@ log = logging.getLogger(__name__)
 _MOST_EXAMINED = 12  # differing pods of one workload
 _MOST_CAUSES = 3  # causes of one issue
 _NOT_FAILING = {Cause.IN_PROGRESS, Cause.QUEUED}
-# These API groups bear on only some causes.
 
 
 def diagnose(

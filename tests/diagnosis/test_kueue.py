@@ -272,7 +272,7 @@ def test_a_quota_is_raised_only_by_what_cannot_be_borrowed(limit, raised):
     fix = next(issue.fixes())
 
     assert patch_of(issue)[1]["value"] == raised
-    assert "Argo CD manages it (queues)" in plain(fix.risk + fix.source_note)
+    assert "Argo CD manages it (queues)" in plain(fix.source_note)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from bot.model.node_masks import Mask
 from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import INSTANCE_TYPE, LABEL_ALIASES, ZONE, Node, Taint
 from bot.model.podspec import PodSpec, requests_of
-from bot.model.quantities import UNIT, is_bytes
+from bot.model.quantities import GI, UNIT, is_bytes
 from bot.model.selectors import Requirement, equalities
 from bot.model.storage import PersistentVolume
 
@@ -179,7 +179,7 @@ def size_of(host: Node, key: str) -> int:
     if key == "nodes":
         return UNIT
     size = max(host.status.capacity.get(key, 0), host.allocatable.get(key, 0))
-    step = 2**30 * UNIT if is_bytes(key) else UNIT
+    step = GI if is_bytes(key) else UNIT
     return ceil(size / step) * step
 
 

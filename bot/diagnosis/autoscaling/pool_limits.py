@@ -11,9 +11,8 @@ from bot.model import Snapshot
 from bot.model.memo import memoized
 from bot.model.node_pools import NodePool
 from bot.model.podspec import PodSpec, requests_of
-from bot.model.quantities import UNIT, Resources, is_bytes, largest
+from bot.model.quantities import GI, UNIT, Resources, is_bytes, largest
 
-_GI = 2**30 * UNIT
 _KEPT_BACK = 0.9  # the share of an unknown machine that is taken to be allocatable
 
 
@@ -82,7 +81,7 @@ def _node_for(
         for key in {"cpu", "memory", *asked}
     }
     # General-purpose machines have 4Gi for each core.
-    size["memory"] = max(size["memory"], size["cpu"] // UNIT * 4 * _GI)
+    size["memory"] = max(size["memory"], size["cpu"] // UNIT * 4 * GI)
     room = Resources(
         {
             key: amount if is_device(key) else int(amount * _KEPT_BACK)
@@ -95,12 +94,12 @@ def _node_for(
 def _machine_with(snapshot: Snapshot, pool: NodePool, key: str, asked: int) -> int:
     """The least that a machine has of a resource, if it is to hold this much."""
     least = asked if is_device(key) else asked + 1
-    unit = _GI if is_bytes(key) else UNIT
+    unit = GI if is_bytes(key) else UNIT
     doubling = (unit * 2**power for power in count(0 if is_device(key) else 1))
     known = sorted(type_sizes(snapshot, pool, key))
     return int(next(size for size in chain(known, doubling) if size >= least))
 
 
 def _rounded_up(key: str, amount: int) -> int:
-    step = _GI if is_bytes(key) else UNIT
+    step = GI if is_bytes(key) else UNIT
     return -(-amount // step) * step

@@ -7,6 +7,7 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.owners import CONTROLLERS
 from bot.diagnosis.revisions import Revision
 from bot.diagnosis.text import Text, name, say
+from bot.model.base import Object
 
 
 class _Manager(NamedTuple):
@@ -32,7 +33,11 @@ def source_note(context: WorkloadContext) -> Text:
         return say(
             "The {} {} owns these pods, so the change belongs in its spec.", kind, name(owner)
         )
-    if manager := _manager_of(context):
+    return managed_note(context.controller)
+
+
+def managed_note(edited: Object | None) -> Text:
+    if manager := _manager_of(edited):
         return say(
             "{}, so make the change in its source too, or it will be undone.", manager.clause
         )
@@ -41,7 +46,7 @@ def source_note(context: WorkloadContext) -> Text:
 
 def rollback_note(context: WorkloadContext, revision: Revision) -> Text:
     """How a rollback is done in the tool that manages the workload."""
-    manager = _manager_of(context)
+    manager = _manager_of(context.controller)
     if manager is None or has_operator(context):
         return source_note(context)
     if manager.tool != "Helm":
@@ -68,10 +73,10 @@ def rollback_note(context: WorkloadContext, revision: Revision) -> Text:
     )
 
 
-def _manager_of(context: WorkloadContext) -> _Manager | None:
-    if context.controller is None:
+def _manager_of(managed: Object | None) -> _Manager | None:
+    if managed is None:
         return None
-    labels, annotations = context.controller.labels, context.controller.metadata.annotations
+    labels, annotations = managed.labels, managed.metadata.annotations
     for group, kind in (("kustomize", "kustomization"), ("helm", "helmrelease")):
         if flux := labels.get(f"{group}.toolkit.fluxcd.io/name"):
             home = labels.get(f"{group}.toolkit.fluxcd.io/namespace", "flux-system")

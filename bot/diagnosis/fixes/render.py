@@ -7,7 +7,7 @@ from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Certainty, Plan
 from bot.diagnosis.fixes.commands import Commands, side_effects, spec_change
-from bot.diagnosis.fixes.managed_by import has_operator, rollback_note, source_note
+from bot.diagnosis.fixes.managed_by import has_operator, managed_note, rollback_note, source_note
 from bot.diagnosis.fixes.patch import REPLACE_LIST
 from bot.diagnosis.fixes.ranking import ranked
 from bot.diagnosis.fixes.simulate.disruption import disruption
@@ -29,6 +29,7 @@ def fixes_for(context: WorkloadContext, finding: Finding) -> Iterator[Fix]:
                 step.owner,
                 commands=step.commands,
                 risk=step.risk,
+                source_note=managed_note(step.edits),
                 kinds=step.kinds,
                 tier=tier,
             )

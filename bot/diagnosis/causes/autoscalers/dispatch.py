@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from bot.diagnosis.autoscaling.node_groups import scaling_groups
 from bot.diagnosis.autoscaling.outlook import can_use_new_node
 from bot.diagnosis.causes.autoscalers.cluster_autoscaler import with_cluster_autoscaler
 from bot.diagnosis.causes.autoscalers.events import said_of
@@ -12,6 +13,7 @@ from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.pod_fit import PodFit
+from bot.model.node_pools import NODE_POOL, NodePool
 
 _NO_NODE_HELPS = {Cause.IN_PROGRESS, Cause.QUEUED, Cause.NO_SCHEDULER}
 
@@ -19,10 +21,13 @@ _NO_NODE_HELPS = {Cause.IN_PROGRESS, Cause.QUEUED, Cause.NO_SCHEDULER}
 def with_autoscaler(pod_fit: PodFit, finding: Finding) -> Finding:
     if finding.cause in _NO_NODE_HELPS or is_node_bound(pod_fit.pod):
         return finding
+    said, snapshot = said_of(pod_fit.context, pod_fit.pod), pod_fit.context.snapshot
+    has_karpenter = snapshot.all(NodePool) or snapshot.nodes.labelled(NODE_POOL)
+    if not (said or has_karpenter or scaling_groups(snapshot)):
+        return finding
     has_its_node = any(isinstance(fact, AbsentPlugin | StrandedClaim) for fact in finding.evidence)
     if has_its_node or not can_use_new_node(pod_fit):
         return finding
-    said = said_of(pod_fit.context, pod_fit.pod)
     # Unless the model finds the nodes at fault, only an autoscaler's word shows a need for more.
     is_short_of_nodes = finding.no_fit or finding.cause is Cause.NO_NODES
     if not said and (not is_short_of_nodes or finding.cause is Cause.DEVICE_CLAIM):

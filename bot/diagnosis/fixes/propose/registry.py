@@ -54,7 +54,6 @@ from bot.diagnosis.causes.volumes import (
 )
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Rank
-from bot.diagnosis.fixes.managed_by import source_note
 from bot.diagnosis.fixes.propose import (
     admission,
     device_plugins,
@@ -73,9 +72,7 @@ from bot.diagnosis.fixes.propose import (
     volumes,
 )
 from bot.diagnosis.fixes.propose.scaling import add_nodes
-from bot.diagnosis.issue import Workload
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
-from bot.diagnosis.text import joined
 
 _MOST_GROUPS = 4
 _CANDIDATES: dict[type, Callable[[Any], Iterator[Candidate]]] = {
@@ -140,21 +137,6 @@ _PROPOSALS_IN_CONTEXT: dict[
 
 def proposals_for(context: WorkloadContext, finding: Finding) -> Iterator[Advice | Candidate]:
     """What may help, apart from the candidates that the search finds for each blocker."""
-    for step in _proposals(context, finding):
-        yield _with_source_note(context, step) if isinstance(step, Advice) else step
-
-
-def _with_source_note(context: WorkloadContext, step: Advice) -> Advice:
-    if not (edited := step.edits):
-        return step
-    # The note is worded for a context's controller, whose place the edited object takes.
-    owners = (Workload(type(edited).__name__, edited.name),)
-    own = WorkloadContext(context.snapshot, context.now, context.policy, edited.namespace, owners)
-    vars(own)["controller"] = edited
-    return replace(step, risk=joined([step.risk, source_note(own)]))
-
-
-def _proposals(context: WorkloadContext, finding: Finding) -> Iterator[Advice | Candidate]:
     yield from finding.advice
     facts = (*finding.evidence, *(finding.no_fit.lead if finding.no_fit else ()))
     # A way around Karpenter comes after what can be done on the nodes that there are.

@@ -8,7 +8,10 @@ from tests.support import autoscalers, builders, devices, queues
 POOLS, QUEUED, DEVICES = 50, 2_000, 8_000
 CLAIMING = "claims"  # the namespace whose stuck pods claim devices
 _QUEUES = 20
-_NO_DEVICE = "0/1000 nodes are available: 1000 cannot allocate all claims."
+_NO_DEVICE = (
+    "0/1000 nodes are available: 1000 cannot allocate all claims. still not schedulable, "
+    "preemption: 0/1000 nodes are available: 1000 Preemption is not helpful for scheduling."
+)
 
 
 def objects_for(cluster):

@@ -75,7 +75,7 @@ def _skewed(
     domains = nodes.domains_among(key, counted)
     if counted != nodes.all and predates_1_24(overlay.snapshot):
         # Before 1.24, all pods of a domain were counted if any of its nodes was eligible.
-        counted = union(nodes.domains(key)[domain] for domain in domains)
+        counted = union(map(nodes.domains(key).__getitem__, domains))
     peers = (
         peer
         for peer in overlay.matching(frozenset([pod.namespace]), selector)

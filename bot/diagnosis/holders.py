@@ -85,6 +85,7 @@ def _requests(snapshot: Snapshot, namespace: str, resource_name: str) -> list[_R
             tuple([pod.node_name for pod in pods]),
         )
         for workload, own in sorted(pods_by_workload(snapshot, namespace).items())
+        if workload.kind != "DaemonSet"  # An operator's workload can have daemons too.
         if (pods := [pod for pod in own if not is_node_bound(pod)])
     ]
 

@@ -1,7 +1,7 @@
 """Sentences as typed spans, which each renderer highlights, escapes or hides for its reader."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 from functools import lru_cache
@@ -38,11 +38,14 @@ Piece = Text | Span | str | int
 
 
 def text_of(piece: Piece) -> Text:
-    if isinstance(piece, Span):
-        return (piece,)
     if isinstance(piece, tuple):
         return piece
-    return (Span(Role.TEXT, str(piece)),) if piece != "" else ()
+    return (piece,) if isinstance(piece, Span) else _words(str(piece))
+
+
+@lru_cache(maxsize=1024)
+def _words(words: str) -> Text:
+    return (Span(Role.TEXT, words),) if words else ()
 
 
 def say(template: str, *pieces: Piece) -> Text:
@@ -79,7 +82,7 @@ def sentence(text: Text) -> Text:
     """The text with a full stop, and a capital unless it starts with a name."""
     first, *rest = text
     if first.role is Role.TEXT:
-        first = replace(first, text=first.text[:1].upper() + first.text[1:])
+        first = _reworded(first, first.text[:1].upper() + first.text[1:])
     return (first, *rest, Span(Role.TEXT, "."))
 
 
@@ -87,13 +90,19 @@ def uncapitalised(text: Text) -> Text:
     """The text as it reads after a colon. Our sentences start with a name only in a span."""
     first, *rest = text
     if first.role is Role.TEXT and first.text.split(" ")[0] not in _PROPER_NOUNS:
-        first = replace(first, text=first.text[:1].lower() + first.text[1:])
+        first = _reworded(first, first.text[:1].lower() + first.text[1:])
     return (first, *rest)
+
+
+def _reworded(span: Span, text: str) -> Span:
+    return Span(span.role, text, span.namespace, span.restate)
 
 
 def per_reader(restate: Restatement) -> Text:
     """The words for a reader who sees everything, which an Audience can have worded anew."""
-    return tuple(replace(span, restate=restate) for span in restate(lambda _: True))
+    return tuple(
+        Span(one.role, one.text, one.namespace, restate) for one in restate(lambda _: True)
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """The base types and metadata that all Kubernetes objects share."""
 
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Self, TypeVar
 
 from msgspec import Struct, field
@@ -10,6 +11,7 @@ V = TypeVar("V")
 Key = tuple[str, str]  # namespace, name
 
 EPOCH = datetime.fromtimestamp(0, UTC)
+_IS_CONTROLLER = attrgetter("controller")
 
 
 class FrozenMap(dict[str, V]):
@@ -32,7 +34,7 @@ class KubeStruct(Struct, frozen=True, gc=False, rename="camel", omit_defaults=Tr
     """The base of all API types. Decoding skips the fields that a type does not declare."""
 
 
-class OwnerReference(KubeStruct, frozen=True):
+class OwnerReference(KubeStruct, frozen=True, cache_hash=True):
     kind: str
     name: str
     controller: bool = False
@@ -92,7 +94,7 @@ class Metadata(KubeStruct, frozen=True):
     @property
     def owner(self) -> OwnerReference | None:
         """The controller, or else the first owner."""
-        return max(self.owner_references, key=lambda owner: owner.controller, default=None)
+        return max(self.owner_references, key=_IS_CONTROLLER, default=None)
 
 
 class Condition(KubeStruct, frozen=True):

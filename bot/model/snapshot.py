@@ -51,10 +51,10 @@ class Snapshot:
     parts: dict[str, "Snapshot"] = field(default_factory=dict, init=False, repr=False)
 
     def get(self, type_: type[O], name: str, namespace: str = "") -> O | None:
-        return cast(O | None, self.objects.get((type_, namespace), _EMPTY).get(name))
+        return cast("O | None", self.objects.get((type_, namespace), _EMPTY).get(name))
 
     def all(self, type_: type[O], namespace: str = "") -> Iterable[O]:
-        return cast(Iterable[O], self.objects.get((type_, namespace), _EMPTY).values())
+        return cast("Iterable[O]", self.objects.get((type_, namespace), _EMPTY).values())
 
     def everywhere(self, type_: type[O]) -> Iterator[O]:
         """The objects of a type in all namespaces."""

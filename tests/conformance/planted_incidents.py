@@ -158,7 +158,8 @@ def new_neighbour(cluster):
 
 
 def daemon_comes_last(cluster):
-    full = deployment("batch", cluster.count, "data", cpu=cluster.share(0.99))
+    # Three on each node, since evicting every replica of a workload would be drastic.
+    full = deployment("batch", 3 * cluster.count, "data", cpu=cluster.share(0.33))
     daemon = workload("DaemonSet", cpu="200m")
     return Incident(
         [cluster.nodes(), [full]], [[daemon]], None, ["data/batch"], FixKind.SET_PRIORITY

@@ -246,3 +246,12 @@ def test_both_forms_of_the_status_say_the_same(groups):
 @given(st.text())
 def test_a_status_that_cannot_be_read_has_no_groups(text):
     assert parse_autoscaler_status(text) == ()
+
+
+def test_a_wrong_unit_is_corrected_before_a_group_is_added_for_it():
+    objects = told(REFUSED + "1 Insufficient cpu", cpu=500)
+    full = [*FULL, pod("rest", on="n1", cpu=1)]
+    issue = the_issue(full, autoscaler_status(group(WORKERS, 1, 6)), objects)
+
+    assert summaries(issue)[0] == "Correct cpu to 500m."
+    assert summaries(issue)[1].startswith("If the pod needs that much, give")

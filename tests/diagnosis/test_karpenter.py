@@ -387,3 +387,43 @@ def test_a_node_class_is_judged_by_its_pools_conditions(status, reason, told, fi
     assert (issue.cause, issue.hold) == (Cause.NODE_TROUBLE, None)
     assert told in plain(issue.explanation)
     assert fix in plain(next(issue.fixes()).summary)
+
+
+def test_a_wrong_unit_is_corrected_before_a_limit_is_raised_for_it():
+    pool = node_pool(limits={"cpu": "100"}, used={"cpu": "4"})
+    issue = the_issue(pool, pool_node("k1"), pod("busy", on="k1", cpu=3.8), web(cpu=500))
+    first, second, *_ = issue.fixes()
+
+    assert (marked(first.summary), first.proven) == (["cpu", "500m"], False)
+    assert plain(second.summary).startswith("If the pod needs that much, raise the limit")
+
+
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [
+        ("has enough resources", "room for"),
+        (
+            "which met the scheduling requirements and the required offering "
+            "had the required resources",
+            "room for",
+        ),
+        ("has the required offering", "more instance types, zones"),
+        (
+            "which met the scheduling requirements and had enough resources, "
+            "had a required offering",
+            "more instance types, zones",
+        ),
+        ("met all requirements", "meets both"),
+        ("met the scheduling requirements or had a required offering", "meets both"),
+        (
+            "which had enough resources and the required offering met the scheduling requirements",
+            "meets both",
+        ),
+    ],
+)
+def test_the_fix_is_for_the_test_that_no_instance_type_passed(fault, fix):
+    objects = web(cpu=3)
+    said = f"Failed to schedule pod, no instance type {fault}, requirements=x"
+    issue = the_issue(node_pool(), FULL, objects, event(objects[-1], "FailedScheduling", said))
+
+    assert fix in plain(next(issue.fixes()).summary)

@@ -19,6 +19,7 @@ from bot.diagnosis.causes.autoscalers.events import (
     has_selector_typo,
     promised_since,
     recent_refusals,
+    unit_slip,
     waiting_for_node,
 )
 from bot.diagnosis.causes.autoscalers.stopped_groups import (
@@ -28,6 +29,7 @@ from bot.diagnosis.causes.autoscalers.stopped_groups import (
     stopped_groups,
 )
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.issue import FixKind, FixOwner, SharedCause
 from bot.diagnosis.phrases import kubectl, quote
 from bot.diagnosis.pod_fit import PodFit
@@ -41,6 +43,7 @@ _MOST_TOLD, _MOST_NOTED = 2, 5
 
 class NoSuitableGroup(NamedTuple):
     pod_fit: PodFit
+    slip: UnitSlip | None
 
 
 def with_cluster_autoscaler(
@@ -80,9 +83,10 @@ def with_cluster_autoscaler(
         return replace(
             finding, text=joined([finding.text, empty.text]), evidence=(empty, *finding.evidence)
         )
+    unsuited = NoSuitableGroup(pod_fit, unit_slip(finding))
+    finding = replace(finding, evidence=(*finding.evidence, unsuited))
     if stopped:
-        unsuited = replace(finding, evidence=(*finding.evidence, NoSuitableGroup(pod_fit)))
-        return _stopped_by(context.snapshot, unsuited, stopped)
+        return _stopped_by(context.snapshot, finding, stopped)
     scale_up = said[0].scale_up
     if groups:  # Those that are stopped are not the pod's.
         kept = (one for one in scale_up.refusals if one.obstacle not in GROUP_STATES)
@@ -92,11 +96,7 @@ def with_cluster_autoscaler(
         if pod_fit.intended and not models
         else describe_scale_up(scale_up, context.snapshot)
     )
-    return replace(
-        finding,
-        text=joined([finding.text, words]),
-        evidence=(*finding.evidence, NoSuitableGroup(pod_fit)),
-    )
+    return replace(finding, text=joined([finding.text, words]))
 
 
 def _open_promise(

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.node_selectors import UnmatchedSelector
+from bot.diagnosis.causes.resources import InsufficientResources
+from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.context import DEADLINE, WorkloadContext
 from bot.diagnosis.issue import FixKind, FixOwner, SuppressionReason
 from bot.diagnosis.phrases import quote
@@ -76,6 +78,12 @@ def promised_since(said: Sequence[AutoscalerEvent]) -> datetime | None:
 def has_selector_typo(finding: Finding) -> bool:
     lead = finding.no_fit.lead if finding.no_fit else []
     return any(isinstance(cause, UnmatchedSelector) and cause.intended_once_fixed for cause in lead)
+
+
+def unit_slip(finding: Finding) -> UnitSlip | None:
+    lead = finding.no_fit.lead if finding.no_fit else []
+    short = (cause for cause in lead if isinstance(cause, InsufficientResources))
+    return next((slip for cause in short for slip in cause.slips), None)
 
 
 def waiting_for_node(finding: Finding, text: Text, otherwise: Text = ()) -> Finding:

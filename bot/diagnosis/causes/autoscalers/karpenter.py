@@ -1,5 +1,6 @@
 """Why Karpenter's pools make no node for a pod."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
@@ -25,6 +26,7 @@ from bot.diagnosis.causes.autoscalers.events import (
     describe_scale_up,
     has_selector_typo,
     recent_refusals,
+    unit_slip,
     waiting_for_node,
 )
 from bot.diagnosis.causes.autoscalers.node_claims import (
@@ -33,6 +35,7 @@ from bot.diagnosis.causes.autoscalers.node_claims import (
     read_karpenter_log,
 )
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.issue import Cause, FixKind, SharedCause
 from bot.diagnosis.phrases import quote, requirement, requirements
 from bot.diagnosis.pod_fit import PodFit
@@ -51,6 +54,12 @@ from bot.parser import Obstacle, Refusal
 _MOST_TOLD, _MOST_NOTED = 2, 5
 # Karpenter batches pods for seconds, and repeats a refusal every five minutes.
 _SILENCE = timedelta(minutes=5)
+# Karpenter names the tests that some type passed too, so only the whole phrase tells the fault.
+_NO_OFFERING = re.compile("type has the required offering|resources, had a required offering")
+_NO_LABELS = re.compile(
+    "type met (all requirements|the scheduling requirements or had a required offering)"
+    "|required offering met the scheduling requirements"
+)
 
 
 class Distance(NamedTuple):
@@ -70,6 +79,7 @@ class PoolRefusal:
     pod_fit: PodFit
     said: tuple[Refusal, ...]  # what Karpenter said of this pool, or of none by name
     is_reserved: bool  # by a taint, and nothing in the pod points to it
+    slip: UnitSlip | None
     is_second_choice: bool = False  # it is told after a pool that the pod may use
 
     @cached_property
@@ -147,7 +157,7 @@ class PoolRefusal:
     @property
     def root(self) -> SharedCause | None:
         is_pools_own = self.fit.not_ready or (self.growth and self.growth.is_shared)
-        shared = self.fit.suits and is_pools_own
+        shared = self.fit.suits and is_pools_own and not self.slip
         return SharedCause(f"pool:{self.fit.pool.name}", self.text) if shared else None
 
     def _not_ready(self, why: Condition) -> Text:
@@ -188,6 +198,8 @@ class PoolRefusal:
             return say("makes no node: {}", describe_refusal(refusal, self.fit.snapshot))
         if lacks_offering(refusal):
             return say("has no type on offer in the zone and capacity type that the pod needs")
+        if lacks_labels(refusal):
+            return say("has no type that meets both its own requirements and the pod's")
         return say("has no type that is big enough and meets the pod's requirements")
 
 
@@ -209,7 +221,11 @@ class KarpenterSaid(NamedTuple):
 
 
 def lacks_offering(refusal: Refusal) -> bool:
-    return "required offering" in refusal.raw and "enough resources" not in refusal.raw
+    return bool(_NO_OFFERING.search(refusal.raw))
+
+
+def lacks_labels(refusal: Refusal) -> bool:
+    return bool(_NO_LABELS.search(refusal.raw))
 
 
 def with_karpenter(
@@ -244,12 +260,14 @@ def with_karpenter(
         return following_claim(pod_fit, finding, said, pools)
     if not meant:
         return _by_events_alone(pod_fit, finding, said)
+    slip = unit_slip(finding)
     judged = [
         PoolRefusal(
             fit,
             pod_fit,
             tuple(one for one in refusals if one.pool in {None, fit.pool.name}),
             fit.pool.name in reserved,
+            slip,
         )
         for fit in meant
     ]

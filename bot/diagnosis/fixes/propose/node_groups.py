@@ -1,6 +1,6 @@
 """Fixes for the cluster autoscaler's node groups, which are changed in their cloud."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
@@ -12,8 +12,10 @@ from bot.diagnosis.causes.autoscalers.cluster_autoscaler import (
 )
 from bot.diagnosis.causes.autoscalers.empty_groups import EmptyGroups, TaintedEmptyGroups
 from bot.diagnosis.causes.autoscalers.stopped_groups import StoppedGroup
+from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Rank
+from bot.diagnosis.fixes.propose.resources import correct_unit
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import requirements
@@ -120,7 +122,28 @@ def tolerate_group(
         yield replace(candidate, step=lambda _: change)
 
 
-def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
+def after_unit(
+    slip: UnitSlip | None, steps: Iterable[Advice | Candidate]
+) -> Iterator[Advice | Candidate]:
+    """A wrong unit is corrected first, even if no node has room yet: an autoscaler makes one."""
+    if not slip:
+        yield from steps
+        return
+    [candidate] = correct_unit(slip)
+    change = replace(candidate.step(0), provable=False)
+    yield replace(candidate, step=lambda _: change)
+    for step in steps:
+        if isinstance(step, Advice):
+            summary = say("If the pod needs that much, {}", uncapitalised(step.summary))
+            step = replace(step, summary=summary, tier=Tier.MAKE_ROOM)
+        yield step
+
+
+def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice | Candidate]:
+    return after_unit(unsuited.slip, _add_group(unsuited))
+
+
+def _add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
     pod, nodes = unsuited.pod_fit.pod, unsuited.pod_fit.nodes
     among = unsuited.pod_fit.intended or nodes.all
     too_big = [

@@ -21,11 +21,13 @@ from bot.diagnosis.causes.autoscalers.karpenter import (
     PoolRefusal,
     UnknownLabel,
     UnsupportedClaims,
+    lacks_labels,
     lacks_offering,
 )
 from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch, read_karpenter_log
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Rank
+from bot.diagnosis.fixes.propose.node_groups import after_unit
 from bot.diagnosis.fixes.propose.node_selectors import corrected_selector
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner
@@ -41,7 +43,7 @@ from bot.model.nodes import ZONE
 from bot.model.podspec import requests_of
 from bot.model.quantities import UNIT, exact_quantity
 from bot.model.selectors import Requirement
-from bot.parser import Obstacle
+from bot.parser import Obstacle, Refusal
 
 _DRIFT = say("The pool's other pods may then get such nodes too.")
 # Labels with a closed set of values, so that any other is a slip.
@@ -53,6 +55,10 @@ _VALUES = {
 
 
 def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
+    return after_unit(refusal.slip, _unblock(refusal))
+
+
+def _unblock(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
     fit = refusal.fit
     pool = name(fit.pool.name)
     if fit.not_ready:
@@ -75,18 +81,10 @@ def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
         yield corrected_selector(rule, meant, provable=False) if meant else _allow(fit, rule)
     if fit.taints and not fit.conflicts:
         yield from _tolerate(refusal)
-    if fit.too_small or (
-        refusal.unseen
-        and not lacks_offering(refusal.unseen)
-        and refusal.unseen.obstacle is Obstacle.NO_INSTANCE_TYPE
-    ):
+    if fit.too_small:
         yield _allow_bigger(fit)
-    elif refusal.unseen and refusal.unseen.obstacle in {Obstacle.OTHER, Obstacle.POOL_LIMIT}:
-        look = kubectl(fit.snapshot, "describe", "nodepool", fit.pool.name)
-        summary = say("Change the pool {} or the pod, as Karpenter's message says.", pool)
-        yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, look)
     elif refusal.unseen:
-        yield _widen(fit.snapshot, fit.pool.name)
+        yield _follow_refusal(fit, refusal.unseen)
     if growth := refusal.growth:
         limits = {key: exact_quantity(key, needed) for key, needed in growth.limits.items()}
         amounts = listed([measure(key, needed) for key, needed in growth.limits.items()])
@@ -161,6 +159,20 @@ def follow_events(context: WorkloadContext, said: KarpenterSaid) -> Iterator[Adv
             "See why no Karpenter pool makes a node for it, and change the pool or the pod."
         )
         yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, listing)
+
+
+def _follow_refusal(fit: PoolFit, said: Refusal) -> Advice:
+    if said.obstacle is Obstacle.TOPOLOGY or lacks_offering(said):
+        return _widen(fit.snapshot, fit.pool.name)
+    if said.obstacle is Obstacle.NO_INSTANCE_TYPE and not lacks_labels(said):
+        return _allow_bigger(fit)
+    words = (
+        "Change the pool {} or the pod's selector, so that some type meets both."
+        if lacks_labels(said)
+        else "Change the pool {} or the pod, as Karpenter's message says."
+    )
+    look = kubectl(fit.snapshot, "describe", "nodepool", fit.pool.name)
+    return advice(FixKind.CHANGE_POOL, say(words, name(fit.pool.name)), FixOwner.ADMIN, look)
 
 
 def _are_of_one_series(one: str, other: str) -> bool:

@@ -18,6 +18,7 @@ from tests.support.builders import (
     manifest,
     node,
     pod,
+    spread,
     volume,
 )
 from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
@@ -427,3 +428,58 @@ def test_the_fix_is_for_the_test_that_no_instance_type_passed(fault, fix):
     issue = the_issue(node_pool(), FULL, objects, event(objects[-1], "FailedScheduling", said))
 
     assert fix in plain(next(issue.fixes()).summary)
+
+
+def zoned(zone, name="k1", **fields):
+    return pool_node(name, labels={ZONE: zone}, **fields)
+
+
+@pytest.mark.parametrize(
+    ("zone", "kind"),
+    [
+        ("us-west-2c", "change-pool"),
+        ("us-west-2-lax-1a", "change-pool"),
+        ("eu-west-1a", "correct-spec"),
+    ],
+)
+def test_a_pool_is_never_opened_to_a_zone_of_another_region(zone, kind):
+    pool = node_pool("general", expression(ZONE, "In", "us-west-2a"))
+    issue = the_issue(pool, zoned("us-west-2a"), web(nodeSelector={ZONE: zone}))
+
+    assert outlines(issue)[0][0] == kind
+
+
+def test_a_spread_gets_the_zone_that_it_lacks():
+    pool = node_pool("general", expression(ZONE, "In", "a"))
+    system = node("system", labels={ZONE: "b"}, taints=["CriticalAddonsOnly"])
+    objects = web(2, on=["k1"], topologySpreadConstraints=[spread()])
+    issue = the_issue(pool, zoned("a"), system, objects)
+
+    assert patch_of(issue)["template"]["spec"]["requirements"] == [expression(ZONE, "In", "a", "b")]
+
+
+def test_a_start_up_taint_among_a_pools_taints_is_moved():
+    key = "fsx.csi.aws.com/agent-not-ready"
+    issue = the_issue(SYSTEM, node_pool(taints=[f"{key}:NoExecute"]), web())
+
+    assert outlines(issue)[0] == ("correct-spec", "general", key, "taints", "startupTaints")
+
+
+def test_a_pool_is_not_given_a_node_groups_label():
+    key = "eks.amazonaws.com/nodegroup"
+    issue = the_issue(node_pool(), FULL, web(nodeSelector={key: "workers"}))
+
+    assert outlines(issue)[0] == ("correct-spec", NODE_POOL, key)
+    assert not any(FixKind.CHANGE_POOL in fix.kinds for fix in issue.fixes())
+
+
+@pytest.mark.parametrize(
+    ("reason", "step"), [("ResourceNotRegistered", "device plugin"), ("NodeNotReady", "get ready")]
+)
+def test_a_node_that_has_joined_is_not_said_to_be_missing(reason, step):
+    objects = web(cpu=3)
+    late = node_claim("general-abc", "Initialized", reason, since=ago(minutes=30))
+    issue = the_issue(node_pool(), FULL, late, objects, nominated(objects))
+
+    assert step in plain(next(issue.fixes()).summary)
+    assert "Not enough" not in plain(issue.explanation)

@@ -17,18 +17,15 @@ from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status
 
 LOWEST_SCALING_PRIORITY = -10  # for a pod below it, the cluster autoscaler adds no node
 
-# The status names a group as its cloud does, and that name contains the value of one of these.
-_GROUP_LABELS = (
+CLOUD_GROUP_LABELS = (
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
     "kops.k8s.io/instancegroup",
-    "agentpool",
-    "nodegroup",
-    "node-group",
-    "pool",
 )
+# The status names a group as its cloud does, and that name contains the value of one of these.
+_GROUP_LABELS = (*CLOUD_GROUP_LABELS, "agentpool", "nodegroup", "node-group", "pool")
 
 
 class ScalingGroup(NamedTuple):

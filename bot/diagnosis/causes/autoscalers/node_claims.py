@@ -49,7 +49,8 @@ def following_claim(
         (unmet[step] for step in ("Launched", "Registered", "Initialized") if step in unmet), None
     )
     held_by = _START_UP_TAINT.search(stage.message) if stage else None
-    is_joined = stage is not None and stage.type == "Initialized"
+    # Once its node has joined, what the other nodes lack is beside the point.
+    blocked = () if stage and stage.type == "Initialized" else finding.text
     progress = (
         _progress(claim, stage, held_by and held_by[1])
         if claim and stage
@@ -61,9 +62,7 @@ def following_claim(
             if held_by
             else ()
         )
-        return waiting_for_node(
-            finding, joined([() if is_joined else finding.text, progress]), agent
-        )
+        return waiting_for_node(finding, joined([blocked, progress]), agent)
     if (
         held_by
         and finding.no_fit
@@ -74,14 +73,8 @@ def following_claim(
     ):
         return finding
     late = say("Karpenter promised a node {} ago, and none has taken the pod.", context.age(since))
-    text = joined([finding.text, late, progress if stage else ()])
-    summary = (
-        say("Find the agent that should take {} off, and get it running.", taint(held_by[1]))
-        if held_by
-        else say("Find why the node does not join: its network, its role and its start-up script.")
-        if stage and stage.type == "Registered"
-        else say("See why the node has not come.")
-    )
+    text = joined([blocked, late, progress if stage else ()])
+    summary = _next_step(stage, held_by and held_by[1])
     look = ("describe", "nodeclaim", claim.name) if claim else ("get", "nodeclaims")
     step = advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, kubectl(context.snapshot, *look))
     return replace(finding, text=text, advice=[step, *finding.advice])
@@ -129,11 +122,11 @@ def failed_launch(
     else:
         return None
     text = say(
-        "The nodes of the Karpenter pool {} fail to join: {}"
+        "The nodes of the Karpenter pool {} fail to join: {}."
         if was_launched
-        else "The Karpenter pool {} fails to launch a node: {}",
+        else "The Karpenter pool {} fails to launch a node: {}.",
         name(pool),
-        quote(why, context.snapshot, 300),
+        quote(why.rstrip("."), context.snapshot, 300),
     )
     return replace(
         finding,
@@ -167,6 +160,20 @@ def _progress(claim: NodeClaim, stage: Condition, start_up_taint: str | None) ->
         else "is not ready yet"
     )
     return say("Karpenter's new node {} has joined, and {}.", shown, lacking)
+
+
+def _next_step(stage: Condition | None, start_up_taint: str | None) -> Text:
+    if start_up_taint:
+        return say(
+            "Find the agent that should take {} off, and get it running.", taint(start_up_taint)
+        )
+    if not stage or stage.type == "Launched":
+        return say("See why the node has not come.")
+    if stage.type == "Registered":
+        return say("Find why the node does not join: its network, role and start-up script.")
+    if stage.reason == "ResourceNotRegistered":
+        return say("Get the device plugin running there: it must tolerate the pool's taints.")
+    return say("Find why the node does not get ready.")
 
 
 def _failing_registration(pool: NodePool) -> tuple[str, Condition] | None:

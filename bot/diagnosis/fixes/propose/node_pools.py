@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.autoscaling.cloud_errors import is_out_of_stock, is_over_quota
+from bot.diagnosis.autoscaling.node_groups import CLOUD_GROUP_LABELS
 from bot.diagnosis.autoscaling.node_pools import (
     CAPACITY_TYPE,
     PoolFit,
@@ -34,8 +35,8 @@ from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import kubectl, patch_json, requirement
 from bot.diagnosis.pod_fit import PLATFORM_LABELS, is_device
 from bot.diagnosis.spelling import is_respelling, near_misses
-from bot.diagnosis.taint_kinds import is_system_taint, is_temporary_taint
-from bot.diagnosis.text import Text, counted, joined, listed, measure, name, say
+from bot.diagnosis.taint_kinds import is_start_up_taint, is_system_taint, is_temporary_taint
+from bot.diagnosis.text import Text, counted, joined, listed, measure, name, say, taint
 from bot.model import Snapshot
 from bot.model.base import Condition
 from bot.model.node_pools import NODE_POOL, NodePool, PoolRequirement
@@ -77,8 +78,10 @@ def _unblock(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
             edits=fit.pool,
         )
     for rule in fit.conflicts[:1]:
-        meant = _meant_value(fit, rule)
-        yield corrected_selector(rule, meant, provable=False) if meant else _allow(fit, rule)
+        if meant := _meant_value(fit, rule):
+            yield corrected_selector(rule, meant, provable=False)
+        else:
+            yield _leave_foreign_zone(fit, rule) or _allow(fit, rule)
     if fit.taints and not fit.conflicts:
         yield from _tolerate(refusal)
     if fit.too_small:
@@ -126,6 +129,15 @@ def provide_label(unknown: UnknownLabel) -> Iterator[Advice | Candidate]:
         yield corrected_selector(rule, meant, provable=False)
         if not _are_of_one_series(rule.values[0], meant.values[0]):
             return
+    if rule.key in CLOUD_GROUP_LABELS:
+        summary = say(
+            "Select a Karpenter pool by {} in its place, or bring back the node group: "
+            "{} is a group's label.",
+            name(NODE_POOL),
+            name(rule.key),
+        )
+        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
+        return
     summary = say(
         "Have a Karpenter pool make nodes {}, by a label in its template.", requirement(rule)
     )
@@ -229,6 +241,18 @@ def _tolerate(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
         if said := words.get(found.label) or words.get(found.key):
             yield admins_advice(found, said)
             return
+    if start_up := [taint(one.label) for one in fit.taints if is_start_up_taint(one.key)]:
+        summary = say(
+            "In the pool {}, move {} from {} to {}, which a pod need not tolerate.",
+            name(fit.pool.name),
+            listed(start_up),
+            name("taints"),
+            name("startupTaints"),
+        )
+        edit = _edit(fit.snapshot, fit.pool.name)
+        risk = say("Changing a pool's template replaces its nodes, if it has any.")
+        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN, edit, risk=risk, edits=fit.pool)
+        return
     wants_device = any(map(is_device, refusal.pod_fit.pod.requests))
     is_its_pool = not refusal.is_reserved or (wants_device and not refusal.is_second_choice)
     is_for_system = any(is_system_taint(found.key) for found in fit.taints)
@@ -252,7 +276,24 @@ def _meant_value(fit: PoolFit, rule: Requirement) -> Requirement | None:
     return replace(rule, values=(meant[0],)) if meant else None
 
 
+def _leave_foreign_zone(fit: PoolFit, rule: Requirement) -> Advice | None:
+    """A pool makes nodes in one region. A zone is named by its region and one more character."""
+    zones = fit.snapshot.nodes.domains(ZONE) if (rule.key, rule.operator) == (ZONE, "In") else {}
+    regions = tuple(zone[:-1] for zone in zones)
+    if not regions or any(zone.startswith(regions) for zone in rule.values):
+        return None
+    summary = say(
+        "Use a zone that the pool {} has: {} is not in the region of this cluster's nodes.",
+        name(fit.pool.name),
+        listed([*map(name, rule.values)], last="or"),
+    )
+    return advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
+
+
 def _allow(fit: PoolFit, rule: Requirement) -> Advice:
+    if (rule.key, rule.operator) == (ZONE, "NotIn"):  # A spread says only where not to go.
+        zones = tuple(filter(rule.accepts, sorted(fit.snapshot.nodes.domains(ZONE))))
+        rule = Requirement(ZONE, "In", zones[:1]) if zones else rule
     pool, wanted = name(fit.pool.name), requirement(rule)
     own = [
         one for one in fit.pool.spec.template.spec.requirements if normalised(one).key == rule.key

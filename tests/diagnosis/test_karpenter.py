@@ -430,8 +430,8 @@ def test_the_fix_is_for_the_test_that_no_instance_type_passed(fault, fix):
     assert fix in plain(next(issue.fixes()).summary)
 
 
-def zoned(zone, name="k1", **fields):
-    return pool_node(name, labels={ZONE: zone}, **fields)
+def zoned(zone):
+    return pool_node("k1", labels={ZONE: zone, "topology.kubernetes.io/region": "us-west-2"})
 
 
 @pytest.mark.parametrize(

@@ -277,10 +277,12 @@ def _meant_value(fit: PoolFit, rule: Requirement) -> Requirement | None:
 
 
 def _leave_foreign_zone(fit: PoolFit, rule: Requirement) -> Advice | None:
-    """A pool makes nodes in one region. A zone is named by its region and one more character."""
-    zones = fit.snapshot.nodes.domains(ZONE) if (rule.key, rule.operator) == (ZONE, "In") else {}
-    regions = tuple(zone[:-1] for zone in zones)
-    if not regions or any(zone.startswith(regions) for zone in rule.values):
+    """A pool makes nodes in one region, and most clouds name a zone for its region."""
+    if (rule.key, rule.operator) != (ZONE, "In"):
+        return None
+    regions = tuple(fit.snapshot.nodes.domains("topology.kubernetes.io/region"))
+    is_named_so = any(zone.startswith(regions) for zone in fit.snapshot.nodes.domains(ZONE))
+    if not is_named_so or any(zone.startswith(regions) for zone in rule.values):
         return None
     summary = say(
         "Use a zone that the pool {} has: {} is not in the region of this cluster's nodes.",

@@ -1,6 +1,7 @@
 """The status that Cluster Autoscaler keeps in a ConfigMap: YAML from 1.30, and text before."""
 
 import re
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ _TEXT_GROUP = re.compile(
     r"\(minSize=[0-9]+, maxSize=([0-9]{1,9})\)[^\n]*\n"
     r"(?:[ \t]*Last[^\n]*\n){0,2}[ \t]*ScaleUp: +(\w+)",
     re.MULTILINE,
+)
+_WRITTEN = re.compile(
+    r"\s*(?:time: ['\"]?|Cluster-autoscaler status at )([0-9-]{10} [0-9:.]{8,18}) ([+-][0-9]{4})"
 )
 
 
@@ -76,6 +80,15 @@ def parse_autoscaler_status(status: str) -> tuple[GroupStatus, ...]:
         )
         for group in groups
     )
+
+
+def read_status_time(status: str) -> datetime | None:
+    """When it was written, which a running autoscaler does every few seconds."""
+    written = _WRITTEN.match(status)
+    try:
+        return datetime.fromisoformat(written[1] + written[2]) if written else None
+    except ValueError:
+        return None
 
 
 def _short(name: str) -> str:

@@ -255,3 +255,32 @@ def test_a_wrong_unit_is_corrected_before_a_group_is_added_for_it():
 
     assert summaries(issue)[0] == "Correct cpu to 500m."
     assert summaries(issue)[1].startswith("If the pod needs that much, give")
+
+
+@pytest.mark.parametrize("form", ["Cluster-autoscaler status at {}:\n", "time: {}\n"])
+@pytest.mark.parametrize(("hour", "kind"), [("09", "investigate"), ("11", "raise-limit")])
+def test_a_status_that_is_no_longer_written_says_nothing_of_the_groups(form, hour, kind):
+    status = autoscaler_status(group(WORKERS, 1, 1), form="yaml" if "time" in form else "text")
+    opening = form.format(f"2026-03-02 {hour}:59:04.558615784 +0000 UTC")
+    status["data"]["status"] = opening + status["data"]["status"]
+
+    assert outlines(the_issue(FULL, status, told()))[0][0] == kind
+
+
+def test_a_pod_below_the_scaling_priority_gets_no_node_by_hand():
+    issue = the_issue(FULL, autoscaler_status(group(WORKERS, 1, 6)), told(priority=-100))
+
+    assert "priority below -10" in plain(issue.explanation)
+    assert all(outline[0] != "add-nodes" for outline in outlines(issue))
+
+
+def test_a_group_at_zero_that_lacks_a_resource_has_the_label():
+    said = "1 Insufficient ephemeral-storage, 1 node(s) didn't match Pod's node affinity/selector"
+    objects = told(
+        REFUSED + said,
+        nodeSelector={"eks.amazonaws.com/nodegroup": "ci"},
+        devices={"ephemeral-storage": "20Gi"},
+    )
+    status = autoscaler_status(group(WORKERS, 1, 6), group("eks-ci-3c4d", 0, 4))
+
+    assert "resources/ephemeral-storage=20Gi" in summaries(the_issue(FULL, status, objects))[0]

@@ -1,6 +1,7 @@
 """The cluster autoscaler's node groups, with the nodes that belong to each."""
 
 import re
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from bot.model.memo import memoized
 from bot.model.node_masks import Mask, union
 from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap
 from bot.model.nodetable import NodeTable
-from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status
+from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status, read_status_time
 
 LOWEST_SCALING_PRIORITY = -10  # for a pod below it, the cluster autoscaler adds no node
 
@@ -55,13 +56,14 @@ class ScalingGroup(NamedTuple):
 
 @memoized
 def scaling_groups(snapshot: Snapshot) -> list[ScalingGroup]:
-    namespace, map_name = AUTOSCALER_STATUS
-    found = snapshot.get(AutoscalerStatusMap, map_name, namespace)
-    groups = parse_autoscaler_status(found.data.status) if found else ()
     return [
         ScalingGroup(group, _nodes_of(snapshot.nodes, group) if group.size else 0)
-        for group in groups
+        for group in parse_autoscaler_status(_status(snapshot))
     ]
+
+
+def last_report(snapshot: Snapshot) -> datetime | None:
+    return read_status_time(_status(snapshot))
 
 
 @memoized
@@ -88,6 +90,12 @@ def nodes_coming(nodes: NodeTable, group: ScalingGroup) -> int:
 def is_named_for(group_name: str, label_value: str) -> bool:
     """Whether the value is in the group's name, as whole words."""
     return _padded(label_value) in _padded(group_name)
+
+
+def _status(snapshot: Snapshot) -> str:
+    namespace, map_name = AUTOSCALER_STATUS
+    found = snapshot.get(AutoscalerStatusMap, map_name, namespace)
+    return found.data.status if found else ""
 
 
 @lru_cache(maxsize=1024)

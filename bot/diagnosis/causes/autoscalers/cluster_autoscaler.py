@@ -8,6 +8,7 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.autoscaling.node_groups import (
     LOWEST_SCALING_PRIORITY,
     ScalingGroup,
+    last_report,
     scaling_groups,
 )
 from bot.diagnosis.autoscaling.outlook import models_for
@@ -53,9 +54,19 @@ def with_cluster_autoscaler(
     context, models = pod_fit.context, models_for(pod_fit)
     groups, refusals = scaling_groups(context.snapshot), recent_refusals(said)
     own = [group for group in groups if group.nodes & models]
-    if not said and (not own or pod_fit.pod.spec.priority < LOWEST_SCALING_PRIORITY):
+    if not (said or own):
         return None
+    reported = last_report(context.snapshot)
+    heard = max([reported, *(one.event.last_seen for one in said)]) if reported else None
+    if heard and context.is_overdue(heard):
+        return _stopped_reporting(pod_fit, finding, heard)
     finding = replace(finding, ruled_out=finding.ruled_out | BY_HAND)
+    if not said and pod_fit.pod.spec.priority < LOWEST_SCALING_PRIORITY:
+        text = say(
+            "By default, Cluster Autoscaler adds no node for a priority below {}.",
+            LOWEST_SCALING_PRIORITY,
+        )
+        return replace(finding, text=joined([finding.text, text]))
     failures = [refusal.raw for refusal in refusals if refusal.obstacle is Obstacle.CLOUD]
     stopped = stopped_groups(pod_fit, own, said)
     if promise := _open_promise(said, groups):
@@ -129,6 +140,18 @@ def _stopped_by(snapshot: Snapshot, finding: Finding, stopped: list[StoppedGroup
     )
 
 
+def _stopped_reporting(pod_fit: PodFit, finding: Finding, heard: datetime) -> Finding:
+    """Its groups may have changed since, and nodes may have to be added by hand."""
+    context = pod_fit.context
+    text = say("Cluster Autoscaler last reported {} ago.", context.age(heard))
+    return replace(
+        finding,
+        text=joined([finding.text, text]),
+        advice=[*finding.advice, _check_autoscaler(context.snapshot)],
+        root=SharedCause("group:silent", text),
+    )
+
+
 def _late(pod_fit: PodFit, finding: Finding, since: datetime, failures: list[str]) -> Finding:
     context = pod_fit.context
     text = say(
@@ -145,10 +168,13 @@ def _without_a_word(pod_fit: PodFit, finding: Finding, group: ScalingGroup) -> F
     if not context.is_overdue(created):
         return waiting_for_node(finding, joined([finding.text, say("{}.", room)]))
     text = say("{}, yet no node has come in {}.", room, context.age(created))
-    step = read_autoscaler_status(
-        context.snapshot, say("See that Cluster Autoscaler runs, and read its log.")
-    )
+    step = _check_autoscaler(context.snapshot)
     return replace(finding, text=joined([finding.text, text]), advice=[*finding.advice, step])
+
+
+def _check_autoscaler(snapshot: Snapshot) -> Advice:
+    summary = say("See that Cluster Autoscaler runs, and read its log.")
+    return read_autoscaler_status(snapshot, summary)
 
 
 def read_autoscaler_status(

@@ -64,7 +64,8 @@ def empty_groups(pod_fit: PodFit, reasons: list[Reason]) -> EmptyGroups | Tainte
 
 def _lacking(pod_fit: PodFit, names: list[str], reasons: list[Reason]) -> EmptyGroups | None:
     kinds, rules = {reason.kind for reason in reasons}, list[Requirement]()
-    if ReasonClass.NODE_AFFINITY_SELECTOR in kinds:
+    # Resources are checked after the selector, so a group that lacks one has the labels.
+    if ReasonClass.NODE_AFFINITY_SELECTOR in kinds and not any(one.resource for one in reasons):
         rules += next(iter(alternatives(pod_fit.pod.spec)), ())
     if ReasonClass.VOLUME_NODE_AFFINITY in kinds:
         rules += pod_fit.volume_rules

@@ -76,6 +76,14 @@ class KueueWorkload(Object, frozen=True):
         condition = find_condition(self.status.conditions, type_)
         return condition is not None and condition.status == "True"
 
+    @property
+    def is_backing_off(self) -> bool:
+        """Whether it was evicted for pods that were not ready in time, and is not yet requeued."""
+        requeued = find_condition(self.status.conditions, "Requeued")
+        return bool(
+            requeued and requeued.status == "False" and requeued.reason == "PodsReadyTimeout"
+        )
+
     def slim(self) -> Self:
         pod_sets = tuple(
             replace(pod_set, template=PodSetTemplate(slim_spec(pod_set.template.spec)))

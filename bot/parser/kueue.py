@@ -24,6 +24,7 @@ _UNSUITABLE = re.compile(
 _GO_TAINT = re.compile(r"(?<=taint )\{([\w./-]{1,317}) (?:([\w.-]{0,63}) )?(No\w+) [^{}]{1,60}\}")
 _TAINT = re.compile(rf"untolerated taint ([\w./-]{{1,317}})=?([\w.-]{{0,63}}):(\w+) in {_FLAVOR}")
 _NO_PLACE = re.compile(r'topology "[^"]*" (?:doesn.t allow to fit any|allows to fit only)')
+_INVALID = re.compile("resources? validation failed|didn.t satisfy LimitRange constraints")
 _LONGEST = 32_768  # a condition's message
 
 
@@ -58,3 +59,8 @@ def read_taints(message: str) -> list[tuple[str, str, str, str]]:
 def lacks_place(message: str) -> bool:
     """Whether topology-aware scheduling found no room for the pods on the nodes."""
     return bool(_NO_PLACE.search(message))
+
+
+def has_invalid_resources(message: str) -> bool:
+    """Whether the pods ask for what the API server would refuse, so that no quota was sought."""
+    return bool(_INVALID.search(message))

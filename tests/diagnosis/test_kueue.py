@@ -357,3 +357,37 @@ def test_a_strict_queue_names_who_is_first_to_those_who_may_see_it():
     assert issue.hold is SuppressionReason.QUEUED
     assert marked(issue.explanation) == ["research", "StrictFIFO", "lab/urgent"]
     assert "urgent" not in plain(hidden)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "resources didn't satisfy LimitRange constraints: spec.podSets[0]: Invalid value",
+        "resources validation failed: spec.podSets[0]: requests must not exceed its limits",
+    ],
+)
+def test_requests_that_are_not_allowed_are_no_wait_for_quota(said):
+    issue = web(*BASE, cluster_queue(), queued_job(said=said))
+    assert (issue.cause, issue.hold) == (Cause.NOT_ADMITTED, None)
+
+
+def test_a_job_whose_pods_timed_out_is_not_in_line():
+    job, workload = queued_job("slow", priority=5)
+    requeued = {"type": "Requeued", "status": "False", "reason": "PodsReadyTimeout"}
+    workload["status"]["conditions"].append(requeued)
+    found = issues(*BASE, cluster_queue(used=8), job, workload, queued_job())
+    told = {issue.workload.name: plain(issue.explanation) for issue in found}
+
+    assert "not ready in time" in told["slow"]
+    assert "first in line" in told["web"]
+
+
+def test_a_workload_that_someone_deactivated_has_the_command_to_activate_it():
+    [fix] = web(*BASE, cluster_queue(), queued_job(active=False)).fixes()
+    assert '{"active":true}' in plain(fix.commands[0])
+
+
+def test_a_job_that_preempts_does_not_wait_for_others_to_finish():
+    said = f"{ALL}{IN_USE}. Pending the preemption of 1 workload(s)"
+    [fix] = web(*BASE, cluster_queue(used=6), queued_job(said=said)).fixes()
+    assert "stopping other work" in plain(fix.summary)

@@ -33,7 +33,12 @@ from bot.model import Snapshot
 from bot.model.base import find_condition
 from bot.model.queues import ClusterQueue, KueueWorkload
 from bot.parser import Reason, ReasonClass, Variant
-from bot.parser.kueue import lacks_place, read_admission, with_readable_taints
+from bot.parser.kueue import (
+    has_invalid_resources,
+    lacks_place,
+    read_admission,
+    with_readable_taints,
+)
 
 _MOST_HOLDERS = 5
 _UNCOVERED = re.compile(r"resource (\S+) unavailable in ClusterQueue")
@@ -43,12 +48,23 @@ def not_admitted(queued: Queued) -> Finding:
     workload = queued.workload
     if workload and not workload.spec.active:
         return _deactivated(queued, workload)
+    if workload and workload.is_backing_off:
+        return _backing_off(queued)
     if workload and workload.status.admission:
         return _awaiting_checks(queued, workload)
     reserved = workload and find_condition(workload.status.conditions, "QuotaReserved")
     message = with_readable_taints(reserved.message) if reserved else ""
-    finding = queue_obstacle(queued) or _for_quota(queued, message)
+    finding = queue_obstacle(queued) or _invalid(queued, message) or _for_quota(queued, message)
     return replace(finding, scheduler_said=quote(message, queued.snapshot))
+
+
+def _invalid(queued: Queued, message: str) -> Finding | None:
+    if not has_invalid_resources(message):
+        return None
+    text = say("Its pods' requests or limits are not allowed. {}", _kueue_says(queued, message))
+    summary = say("Correct them as Kueue says, and submit it again.")
+    look = [queued.kubectl("describe", "limitranges")] if "LimitRange" in message else []
+    return never(text, advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, *look))
 
 
 def _for_quota(queued: Queued, message: str) -> Finding:
@@ -107,7 +123,9 @@ def _for_quota(queued: Queued, message: str) -> Finding:
     finding = _waiting(
         joined([text, holders.text(queued.namespace)]),
         queued,
-        f"Wait until enough of the {whose}'s work has finished.",
+        "Wait: Kueue is stopping other work to make room for it."
+        if "Pending the preemption" in message
+        else f"Wait until enough of the {whose}'s work has finished.",
     )
     return replace(
         finding,
@@ -133,7 +151,10 @@ def _reclaim(queue: ClusterQueue, lack: Shortfall) -> list[Advice]:
 def _waiting(text: Text, queued: Queued, until: str = "") -> Finding:
     listing = [] if until else [queued.kubectl("get", f"workloads.{GROUP}", "-o", "wide")]
     summary = say(until or "Its Workload says what it awaits.")
-    fix = advice(FixKind.WAIT, summary, FixOwner.TEAM, *listing)
+    return _quiet(text, advice(FixKind.WAIT, summary, FixOwner.TEAM, *listing))
+
+
+def _quiet(text: Text, fix: Advice) -> Finding:
     return Finding(Cause.QUEUED, text, [fix], hold=SuppressionReason.QUEUED)
 
 
@@ -180,15 +201,23 @@ def _awaiting_checks(queued: Queued, workload: KueueWorkload) -> Finding:
     return _waiting(joined([text, _kueue_says(queued, checks[0].message)]), queued)
 
 
+def _backing_off(queued: Queued) -> Finding:
+    text = say("Kueue stopped it because its pods were not ready in time, and will queue it again.")
+    summary = say("Find what kept its pods from starting, or it will be stopped again.")
+    events = queued.kubectl("events", "--types=Warning")
+    return _quiet(text, advice(FixKind.INVESTIGATE, summary, FixOwner.TEAM, events))
+
+
 def _deactivated(queued: Queued, workload: KueueWorkload) -> Finding:
     evicted = find_condition(workload.status.conditions, "Evicted")
     text = say("Its Workload {} is deactivated, so Kueue passes it over.", name(workload.name))
-    if not evicted or evicted.reason in {"Deactivated", "InactiveWorkload"}:  # by a person
-        return _waiting(text, queued)
     patch = patch_json({"spec": {"active": True}})
     resume = queued.kubectl(
         "patch", f"workloads.{GROUP}", workload.name, "--type=merge", "-p", patch
     )
+    if not evicted or evicted.reason in {"Deactivated", "InactiveWorkload"}:  # by a person
+        summary = say("Ask who deactivated it, and activate it once they are done.")
+        return _quiet(text, advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, resume))
     summary = say("Mend what made Kueue give up, and then activate the Workload again.")
     fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, resume)
     return never(joined([text, _kueue_says(queued, evicted.message)]), fix)

@@ -215,7 +215,7 @@ def line_of(snapshot: Snapshot, queue_name: str) -> QueueWorkloads:
         if not workload.has("Finished")
     ]
     admitted = [workload for workload in waiting if workload.status.admission]
-    waiting = [workload for workload in waiting if not workload.status.admission]
+    waiting = [w for w in waiting if not (w.status.admission or w.is_backing_off)]
     waiting.sort(key=lambda w: (-w.spec.priority, w.metadata.creation_timestamp or EPOCH))
     return QueueWorkloads(
         waiting, {workload.key: place for place, workload in enumerate(waiting)}, admitted

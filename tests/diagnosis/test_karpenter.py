@@ -483,3 +483,12 @@ def test_a_node_that_has_joined_is_not_said_to_be_missing(reason, step):
 
     assert step in plain(next(issue.fixes()).summary)
     assert "Not enough" not in plain(issue.explanation)
+
+
+def test_an_outsize_pod_does_not_set_the_limit_for_the_others():
+    pool = node_pool(limits={"cpu": "1000"}, used={"cpu": "1000"})
+    found = issues(pool, FULL, web(cpu=3), with_pods(deployment("slip", cpu=500)))
+
+    assert [patch_of(one) for one in found if one.workload.name == "web"] == [
+        {"limits": {"cpu": "1004"}}
+    ]

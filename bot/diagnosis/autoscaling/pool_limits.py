@@ -14,6 +14,7 @@ from bot.model.podspec import PodSpec, requests_of
 from bot.model.quantities import GI, UNIT, Resources, is_bytes, largest
 
 _KEPT_BACK = 0.9  # the share of an unknown machine that is taken to be allocatable
+_OUTSIZE = 8  # times the pool's largest node; such a request is more often a slip than a need
 
 
 class Growth(NamedTuple):
@@ -24,11 +25,8 @@ class Growth(NamedTuple):
 
 def growth_for(fit: PoolFit, replicas: int) -> Growth:
     snapshot, pool = fit.snapshot, fit.pool
-    if (
-        fit.suits
-        and _is_within_limits(fit.spec, pool)
-        and (shared := _shared_growth(snapshot, pool.name))
-    ):
+    is_counted = fit.suits and _is_within(fit.spec, _largest_counted(snapshot, pool.name))
+    if is_counted and (shared := _shared_growth(snapshot, pool.name)):
         return shared
     return _growth(snapshot, pool, {fit.spec: max(1, replicas)}, is_shared=False)
 
@@ -37,19 +35,29 @@ def growth_for(fit: PoolFit, replicas: int) -> Growth:
 def _shared_growth(snapshot: Snapshot, pool_name: str) -> Growth | None:
     pool = snapshot.get(NodePool, pool_name)
     assert pool
+    most = _largest_counted(snapshot, pool_name)
     waiting = {
         spec: count
         for spec, count in waiting_specs(snapshot).items()
-        if _is_within_limits(spec, pool) and PoolFit(snapshot, pool, spec).suits
+        if _is_within(spec, most) and PoolFit(snapshot, pool, spec).suits
     }
     return _growth(snapshot, pool, waiting, is_shared=True) if waiting else None
 
 
-def _is_within_limits(spec: PodSpec, pool: NodePool) -> bool:
-    """Whether the pod is smaller than the whole pool. One that is not must not set the number."""
-    return all(
-        asked <= pool.spec.limits.get(key, asked) for key, asked in requests_of(spec).items()
-    )
+@memoized
+def _largest_counted(snapshot: Snapshot, pool_name: str) -> Mapping[str, int]:
+    """A pod larger than the whole pool, or far larger than its nodes, sets no number for others."""
+    pool = snapshot.get(NodePool, pool_name)
+    assert pool
+    most, own = dict(pool.spec.limits), nodes_of(snapshot, pool)
+    for key in ("cpu", "memory") if own else ():
+        outsize = _OUTSIZE * size_of(snapshot.nodes.largest(own, key), key)
+        most[key] = min(outsize, most.get(key, outsize))
+    return most
+
+
+def _is_within(spec: PodSpec, most: Mapping[str, int]) -> bool:
+    return all(asked <= most.get(key, asked) for key, asked in requests_of(spec).items())
 
 
 def _growth(

@@ -481,8 +481,9 @@ def test_a_node_that_has_joined_is_not_said_to_be_missing(reason, step):
     late = node_claim("general-abc", "Initialized", reason, since=ago(minutes=30))
     issue = the_issue(node_pool(), FULL, late, objects, nominated(objects))
 
-    assert step in plain(next(issue.fixes()).summary)
-    assert "Not enough" not in plain(issue.explanation)
+    [fix] = issue.fixes()
+    assert step in plain(fix.summary)
+    assert "cpu" not in plain(issue.explanation)
 
 
 def test_an_outsize_pod_does_not_set_the_limit_for_the_others():

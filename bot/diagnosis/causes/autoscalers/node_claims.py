@@ -50,7 +50,8 @@ def following_claim(
     )
     held_by = _START_UP_TAINT.search(stage.message) if stage else None
     # Once its node has joined, what the other nodes lack is beside the point.
-    blocked = () if stage and stage.type == "Initialized" else finding.text
+    is_joined = stage is not None and stage.type == "Initialized"
+    blocked = () if is_joined else finding.text
     progress = (
         _progress(claim, stage, held_by and held_by[1])
         if claim and stage
@@ -77,6 +78,8 @@ def following_claim(
     summary = _next_step(stage, held_by and held_by[1])
     look = ("describe", "nodeclaim", claim.name) if claim else ("get", "nodeclaims")
     step = advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, kubectl(context.snapshot, *look))
+    if is_joined:
+        finding = replace(finding, no_fit=None, evidence=())
     return replace(finding, text=text, advice=[step, *finding.advice])
 
 

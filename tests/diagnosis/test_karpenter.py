@@ -18,6 +18,7 @@ from tests.support.builders import (
     manifest,
     node,
     pod,
+    spread,
     volume,
 )
 from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
@@ -387,3 +388,108 @@ def test_a_node_class_is_judged_by_its_pools_conditions(status, reason, told, fi
     assert (issue.cause, issue.hold) == (Cause.NODE_TROUBLE, None)
     assert told in plain(issue.explanation)
     assert fix in plain(next(issue.fixes()).summary)
+
+
+def test_a_wrong_unit_is_corrected_before_a_limit_is_raised_for_it():
+    pool = node_pool(limits={"cpu": "100"}, used={"cpu": "4"})
+    issue = the_issue(pool, pool_node("k1"), pod("busy", on="k1", cpu=3.8), web(cpu=500))
+    first, second, *_ = issue.fixes()
+
+    assert (marked(first.summary), first.proven) == (["cpu", "500m"], False)
+    assert plain(second.summary).startswith("If the pod needs that much, raise the limit")
+
+
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [
+        ("has enough resources", "room for"),
+        (
+            "which met the scheduling requirements and the required offering "
+            "had the required resources",
+            "room for",
+        ),
+        ("has the required offering", "more instance types, zones"),
+        (
+            "which met the scheduling requirements and had enough resources, "
+            "had a required offering",
+            "more instance types, zones",
+        ),
+        ("met all requirements", "meets both"),
+        ("met the scheduling requirements or had a required offering", "meets both"),
+        (
+            "which had enough resources and the required offering met the scheduling requirements",
+            "meets both",
+        ),
+    ],
+)
+def test_the_fix_is_for_the_test_that_no_instance_type_passed(fault, fix):
+    objects = web(cpu=3)
+    said = f"Failed to schedule pod, no instance type {fault}, requirements=x"
+    issue = the_issue(node_pool(), FULL, objects, event(objects[-1], "FailedScheduling", said))
+
+    assert fix in plain(next(issue.fixes()).summary)
+
+
+def zoned(zone):
+    return pool_node("k1", labels={ZONE: zone, "topology.kubernetes.io/region": "us-west-2"})
+
+
+@pytest.mark.parametrize(
+    ("zone", "kind"),
+    [
+        ("us-west-2c", "change-pool"),
+        ("us-west-2-lax-1a", "change-pool"),
+        ("eu-west-1a", "correct-spec"),
+    ],
+)
+def test_a_pool_is_never_opened_to_a_zone_of_another_region(zone, kind):
+    pool = node_pool("general", expression(ZONE, "In", "us-west-2a"))
+    issue = the_issue(pool, zoned("us-west-2a"), web(nodeSelector={ZONE: zone}))
+
+    assert outlines(issue)[0][0] == kind
+
+
+def test_a_spread_gets_the_zone_that_it_lacks():
+    pool = node_pool("general", expression(ZONE, "In", "a"))
+    system = node("system", labels={ZONE: "b"}, taints=["CriticalAddonsOnly"])
+    objects = web(2, on=["k1"], topologySpreadConstraints=[spread()])
+    issue = the_issue(pool, zoned("a"), system, objects)
+
+    assert patch_of(issue)["template"]["spec"]["requirements"] == [expression(ZONE, "In", "a", "b")]
+
+
+def test_a_start_up_taint_among_a_pools_taints_is_moved():
+    key = "fsx.csi.aws.com/agent-not-ready"
+    issue = the_issue(SYSTEM, node_pool(taints=[f"{key}:NoExecute"]), web())
+
+    assert outlines(issue)[0] == ("correct-spec", "general", key, "taints", "startupTaints")
+
+
+def test_a_pool_is_not_given_a_node_groups_label():
+    key = "eks.amazonaws.com/nodegroup"
+    issue = the_issue(node_pool(), FULL, web(nodeSelector={key: "workers"}))
+
+    assert outlines(issue)[0] == ("correct-spec", NODE_POOL, key)
+    assert not any(FixKind.CHANGE_POOL in fix.kinds for fix in issue.fixes())
+
+
+@pytest.mark.parametrize(
+    ("reason", "step"), [("ResourceNotRegistered", "device plugin"), ("NodeNotReady", "get ready")]
+)
+def test_a_node_that_has_joined_is_not_said_to_be_missing(reason, step):
+    objects = web(cpu=3)
+    late = node_claim("general-abc", "Initialized", reason, since=ago(minutes=30))
+    issue = the_issue(node_pool(), FULL, late, objects, nominated(objects))
+
+    [fix] = issue.fixes()
+    assert step in plain(fix.summary)
+    assert "cpu" not in plain(issue.explanation)
+
+
+def test_an_outsize_pod_does_not_set_the_limit_for_the_others():
+    pool = node_pool(limits={"cpu": "1000"}, used={"cpu": "1000"})
+    found = issues(pool, FULL, web(cpu=3), with_pods(deployment("slip", cpu=500)))
+
+    assert [patch_of(one) for one in found if one.workload.name == "web"] == [
+        {"limits": {"cpu": "1004"}}
+    ]

@@ -53,7 +53,7 @@ def _impact(context: WorkloadContext, issue: Issue) -> tuple[Severity, str]:
 
 
 def _is_batch(context: WorkloadContext) -> bool:
-    if any(owner.kind in {"Job", "CronJob"} for owner in context.owner_chain):
+    if any(owner.kind.endswith(("Job", "JobSet")) for owner in context.owner_chain):
         return True
     return any(pod.spec.restart_policy in {"Never", "OnFailure"} for pod in context.pods[:1])
 

@@ -137,6 +137,7 @@ def test_it_goes_by_what_can_be_read(unreadable, hold):
 def test_a_job_of_another_kind_is_found_by_its_workload():
     issue = the_issue(*BASE, cluster_queue(), owned(big()[1], "RayJob", "tune"))
     assert (issue.workload, issue.stuck, issue.cause) == (("RayJob", "tune"), 6, Cause.NOT_ADMITTED)
+    assert issue.level == "info"
 
 
 @pytest.mark.parametrize(
@@ -391,3 +392,12 @@ def test_a_job_that_preempts_does_not_wait_for_others_to_finish():
     said = f"{ALL}{IN_USE}. Pending the preemption of 1 workload(s)"
     [fix] = web(*BASE, cluster_queue(used=6), queued_job(said=said)).fixes()
     assert "stopping other work" in plain(fix.summary)
+
+
+@pytest.mark.parametrize(
+    ("unreadable", "cause"), [([], Cause.NOT_ADMITTED), (["Workload"], Cause.QUEUED)]
+)
+def test_a_job_that_kueue_has_not_taken_up_is_reported(unreadable, cause):
+    job, _ = queued_job()
+
+    assert web(*BASE, cluster_queue(), job, unreadable=unreadable).cause is cause

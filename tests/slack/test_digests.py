@@ -6,6 +6,7 @@ import pytest
 import urllib3
 
 from bot.slack.rate_limit import RateLimiter
+from tests.support.autoscalers import node_pool
 from tests.support.bot import Clock, ScriptedCluster, distinct, running, running_bot, stuck
 from tests.support.builders import NOW, ago, manifest, pod
 
@@ -282,3 +283,13 @@ def test_a_state_file_that_is_deleted_is_written_back_and_reported(slack, clock,
     with running_bot(slack, cluster, path, clock, channel="alerts"):
         slack.command("/pending acked").answer("Snoozed")
     assert len(slack.messages()) == 1
+
+
+def test_workloads_behind_one_limit_are_one_entry_with_one_fix_for_all(slack, start):
+    pool = node_pool("batch", labels={"pool": "batch"}, limits={"cpu": "8"}, used={"cpu": "8"})
+    apps = [stuck(f"app-{number}", cpu=1, nodeSelector={"pool": "batch"}) for number in range(10)]
+    start(pool, *(made for app in apps for made in app), channel="alerts")
+
+    words = posted(slack, "10 workloads").readable
+    assert "batch is at its limit (8 of 8 cpu in use" in words
+    assert "💡 Cluster admin: raise the limit of the pool batch" in words

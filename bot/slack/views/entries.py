@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.diagnosis import Audience, Cause, Fix, Issue, Severity, SuppressionReason
-from bot.diagnosis.issue import Tier
+from bot.diagnosis.issue import FixKind, Tier
 from bot.diagnosis.text import counted
 from bot.slack.controls import SNOOZES, Action, ControlRef
 from bot.slack.views.blocks import Block, button, context, label, section
@@ -20,6 +20,7 @@ _HOLDS = {
     SuppressionReason.QUEUED: "⏳ _queued_",
     SuppressionReason.SCALING_UP: "⏳ _a node is on its way_",
 }
+_FOR_SHARED_CAUSE = frozenset({FixKind.RAISE_LIMIT, FixKind.REPAIR_NODE})
 BADGES = {
     Severity.CRITICAL: "🔴 Critical",
     Severity.WARNING: "🟠 Warning",
@@ -149,9 +150,11 @@ def repeats(items: Sequence[IssueItem]) -> str:
 
 
 def best_fix(item: IssueItem, prefix: str = "") -> str:
-    fix = next(item.issue.fixes(), None) if item.issue else None
-    shown = fix and item.audience.fix(fix)
-    return f"{fix_icon(shown)} {prefix}{render(shown.headline, 900)}" if shown else ""
+    """`prefix` names the workload in a group, and is left off a fix that serves the whole group."""
+    if not (fix := next(item.issue.fixes(), None) if item.issue else None):
+        return ""
+    prefix = "" if _FOR_SHARED_CAUSE.issuperset(fix.kinds) else prefix
+    return f"{fix_icon(fix)} {prefix}{render(item.audience.fix(fix).headline, 900)}"
 
 
 def fix_icon(fix: Fix) -> str:

@@ -27,7 +27,7 @@ _OBSTACLES = {
     Obstacle.AT_MAXIMUM: "the node group is at its maximum size",
     Obstacle.BACKOFF: "it is pausing after a failed attempt",
     Obstacle.NOT_READY: "the node group is not ready to grow",
-    Obstacle.CLUSTER_LIMIT: "the cluster is at its resource limit",
+    Obstacle.CLUSTER_LIMIT: "the cluster is at its limit of nodes or resources",
     Obstacle.POOL_LIMIT: "the pool is at its limit",
     Obstacle.NO_INSTANCE_TYPE: "no machine type is big enough and meets the pod's requirements",
     Obstacle.REQUIREMENTS: "the pool's labels do not match the pod's selector",

@@ -136,10 +136,13 @@ class PoolRefusal:
             found.append(say("has the taint {}, which the pod does not tolerate", taints))
         if fit.too_small:
             key, most = fit.too_small
-            asked = amount(key, self.pod_fit.pod.requests[key])
-            found.append(
-                say("allows no type with more than {}, too small for {}", measure(key, most), asked)
+            asked = self.pod_fit.pod.requests[key]
+            why = (
+                say("too small for {}", amount(key, asked))
+                if asked > most
+                else say("of which the node keeps some for itself")
             )
+            found.append(say("allows no type with more than {}, {}", measure(key, most), why))
         if fit.is_switched_off:
             found.append(say("is switched off by a limit of 0"))
         elif self.growth:

@@ -67,6 +67,15 @@ def _invalid(queued: Queued, message: str) -> Finding | None:
     return never(text, advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, *look))
 
 
+def _without_workload(queued: Queued) -> Finding:
+    """Kueue makes one within seconds, so the ordinary grace time is its deadline."""
+    text = say("Kueue has made no Workload for it, so it is not in {}.", name(queued.queue_name))
+    summary = say("If it is over a minute old, check that Kueue is running, and read its log.")
+    look = queued.kubectl("describe", "job", queued.owner.name)
+    step = advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN, look)
+    return Finding(Cause.NOT_ADMITTED, text, [step])
+
+
 def _for_quota(queued: Queued, message: str) -> Finding:
     queue, workload, said = queued.cluster_queue, queued.workload, read_admission(message)
     lack = shortfall(queued.snapshot, queue, workload) if queue and workload else None
@@ -89,6 +98,8 @@ def _for_quota(queued: Queued, message: str) -> Finding:
             say("{} Kueue says: {}.", sentence(say("{}", told.text)), words),
             advice(told.kind, say("{}", told.next_step), FixOwner.TEAM),
         )
+    if queue and queued.job and not workload and "Workload" in queued.snapshot.known:
+        return _without_workload(queued)
     if not (queue and workload):
         text = say("It waits in the Kueue queue {}, until it is admitted.", name(queued.queue_name))
         return _waiting(joined([text, _kueue_says(queued, message)]), queued)

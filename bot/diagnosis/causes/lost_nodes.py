@@ -19,6 +19,8 @@ from bot.model.node_masks import Mask
 from bot.model.nodes import UNREACHABLE, Node
 from bot.model.pods import Pod
 
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+
 
 class DownNode(NamedTuple):
     host: Node
@@ -54,7 +56,7 @@ def eviction(context: WorkloadContext, meant: Mask) -> Eviction | None:
                 node_condition_text(context, *down),
                 pod_name(pod, context.namespace),
             )
-            repair = repair_node(context.snapshot, pod.node_name, down.taint_key)
+            repair = repair_node(context.snapshot, pod, pod.node_name, down.taint_key)
             return Eviction(pod.node_name, text, repair, lost_nodes_cause(context.snapshot))
     return None
 
@@ -88,7 +90,7 @@ def stuck_terminating(context: WorkloadContext, pod: Pod, down: DownNode) -> Fin
     )
     words = ("-n", context.namespace, "delete", "pod", pod.name, "--force", "--grace-period=0")
     fixes = [
-        repair_node(context.snapshot, pod.node_name, down.taint_key),
+        repair_node(context.snapshot, pod, pod.node_name, down.taint_key),
         advice(
             FixKind.FORCE_DELETE,
             say("Force the deletion, which is safe only once {} is known to be off.", host),
@@ -98,6 +100,45 @@ def stuck_terminating(context: WorkloadContext, pod: Pod, down: DownNode) -> Fin
         ),
     ]
     return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(context.snapshot))
+
+
+def volume_on_down_node(context: WorkloadContext, pod: Pod) -> Finding | None:
+    """A volume that cannot be attached, because a down node never let go of it for an old pod."""
+    snapshot = context.snapshot
+    held = (
+        (claim, other, down)
+        for other in context.pods
+        if other.node_name != pod.node_name and (down := down_node_of(snapshot, other))
+        for claim in pod.claim_names
+        if claim in other.claim_names
+    )
+    if not (found := next(held, None)):
+        return None
+    claim, holder, down = found
+    host = node(holder.node_name)
+    text = say(
+        "The volume of the claim {} is still attached to {}, which is {}, so {} cannot let it go.",
+        name(claim),
+        host,
+        node_condition_text(context, *down),
+        pod_name(holder, context.namespace),
+    )
+    fixes = [
+        repair_node(snapshot, holder, holder.node_name, down.taint_key),
+        advice(
+            FixKind.FORCE_DELETE,
+            say(
+                "Once {} is known to be off, mark it out of service, which frees its volumes.", host
+            ),
+            FixOwner.ADMIN,
+            kubectl(snapshot, "taint", "node", holder.node_name, _OUT_OF_SERVICE),
+            risk=say(
+                "Its pods are deleted by force: if it is only cut off, their data can be "
+                "corrupted. Take the taint off when it is back."
+            ),
+        ),
+    ]
+    return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(snapshot))
 
 
 def bound_to_dead_node(context: WorkloadContext, pod: Pod) -> Finding | None:
@@ -110,7 +151,7 @@ def bound_to_dead_node(context: WorkloadContext, pod: Pod) -> Finding | None:
         text = say(
             "{}, which is {}, so nothing starts it.", bound, node_condition_text(context, *down)
         )
-        fixes.append(repair_node(snapshot, pod.node_name, down.taint_key))
+        fixes.append(repair_node(snapshot, pod, pod.node_name, down.taint_key))
         return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(snapshot))
     if "Node" in snapshot.known and not snapshot.nodes.get(pod.node_name):
         return Finding(Cause.NODE_TROUBLE, say("{}, which does not exist.", bound), fixes)

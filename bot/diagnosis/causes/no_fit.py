@@ -46,7 +46,7 @@ def no_fit(pod_fit: PodFit, trusted: bool) -> Finding:
         finding = Finding(lead[0].cause, text, no_fit=NoFit(pod_fit, lead, trusted))
     else:
         finding = _with_absent_plugin(pod_fit, _on_intended_nodes(pod_fit, trusted))
-    if stranded := tuple(stranded_claims(pod_fit)):
+    if stranded := stranded_claims(pod_fit):
         # Fewer replicas would only hide that a member and its data are missing.
         ruled_out = finding.ruled_out | {FixKind.FEWER_REPLICAS}
         return replace(finding, evidence=(*finding.evidence, *stranded), ruled_out=ruled_out)
@@ -106,7 +106,7 @@ def _is_closed(cause: BlockerExplainer[Any]) -> bool:
 
 def _repair(cause: UnhealthyNode) -> Advice:
     host, key = cause.group.first, cause.blocker.taint.key
-    repair = repair_node(cause.snapshot, host.name, key)
+    repair = repair_node(cause.snapshot, cause.pod, host.name, key)
     return (
         replace(repair, tier=Tier.MAKE_ROOM)
         if is_long_standing(cause.context, host, key)

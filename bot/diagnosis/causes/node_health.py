@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
+from bot.diagnosis.causes.local_volumes import has_local_volume
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
 from bot.diagnosis.owners import is_node_bound
@@ -17,6 +18,7 @@ from bot.model import Snapshot
 from bot.model.base import find_condition
 from bot.model.memo import memoized
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE, ZONE, Node
+from bot.model.pods import Pod
 
 # For each lifecycle taint, the condition behind it and where to look.
 _CONDITIONS = {
@@ -46,7 +48,7 @@ def node_condition_text(context: WorkloadContext, host: Node, key: str) -> Text:
     return say("{} ({}{})", node_state(key), taint(key), lasting)
 
 
-def repair_node(snapshot: Snapshot, host: str, key: str) -> Advice:
+def repair_node(snapshot: Snapshot, pod: Pod, host: str, key: str) -> Advice:
     found = snapshot.nodes.get(host)
     ready = find_condition(found.status.conditions, "Ready") if found else None
     if key == NOT_READY and ready and "NetworkPluginNotReady" in ready.message:
@@ -54,13 +56,17 @@ def repair_node(snapshot: Snapshot, host: str, key: str) -> Advice:
         pods = kubectl(snapshot, "get", "pods", "-A", "--field-selector", f"spec.nodeName={host}")
         return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, pods)
     _, where = _CONDITIONS.get(key.removeprefix(LIFECYCLE_PREFIX), _UNKNOWN_CONDITION)
+    if key not in {UNREACHABLE, NOT_READY}:
+        summary = say("Mend {}: {}.", node(host), where)
+    elif has_local_volume(snapshot, pod):
+        summary = say(
+            "Restore {}, since a replacement would not have the pod's data: {}.", node(host), where
+        )
+    else:
+        summary = say("Restore or replace {}: {}.", node(host), where)
     return advice(
         FixKind.REPAIR_NODE,
-        say(
-            "Restore or replace {}: {}." if key in {UNREACHABLE, NOT_READY} else "Mend {}: {}.",
-            node(host),
-            where,
-        ),
+        summary,
         FixOwner.ADMIN,
         kubectl(snapshot, "describe", "node", host),
     )

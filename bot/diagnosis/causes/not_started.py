@@ -6,7 +6,7 @@ from datetime import datetime
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.deadlocks import volume_deadlock
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.lost_nodes import bound_to_dead_node
+from bot.diagnosis.causes.lost_nodes import bound_to_dead_node, volume_on_down_node
 from bot.diagnosis.causes.unit_slips import tiny_memory_limit
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
@@ -214,12 +214,13 @@ def _from_events(context: WorkloadContext, pod: Pod) -> Finding | None:
         text = say("{} cannot set up the pod's network sandbox: {}", host, said)
         return Finding(Cause.SANDBOX, text, [_describe(context, pod, summary, FixOwner.ADMIN)])
     if "Multi-Attach" in event.text:
-        if deadlock := volume_deadlock(context, pod):
-            return deadlock
+        if held := volume_on_down_node(context, pod) or volume_deadlock(context, pod):
+            return held
         text = say("Its volume is still attached to another node, so not to {}: {}", host, said)
         if "used by" in event.text:
             summary = say(
-                "Stop the pod that uses the volume there. It is then let go within minutes."
+                "Let the pod that uses the volume there finish, or stop it if it can be spared. "
+                "To share the volume, both must run on one node."
             )
             return Finding(Cause.VOLUME, text, [_describe(context, pod, summary, FixOwner.TEAM)])
         summary = say(

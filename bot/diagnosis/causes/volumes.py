@@ -1,11 +1,13 @@
 """Claims that have no volume, and volumes that are out of reach."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
+from bot.diagnosis.causes.local_volumes import sole_host
 from bot.diagnosis.causes.node_health import down_taint_key
 from bot.diagnosis.causes.unbound_claims import WhyUnbound, why_unbound
 from bot.diagnosis.context import WorkloadContext
@@ -15,7 +17,6 @@ from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import Text, amount, counted, listed, name, node, say, sentence
 from bot.fit import storage_capacity
-from bot.fit.node_affinity import NAME_FIELD
 from bot.fit.node_volume_limits import TooManyVolumes
 from bot.fit.volume_binding import (
     ClaimProblem,
@@ -132,6 +133,11 @@ class VolumeNodeConflict(BlockerExplainer[VolumeAffinityUnmet]):
     def distance(self) -> float:
         return 6
 
+    @property
+    def has_node(self) -> bool:
+        """Whether some node can reach the volume, so that another rule is what is in the way."""
+        return self.blocker.nodes != self.pod_fit.nodes.all
+
     def location(self) -> Text:
         place = self.blocker.place
         where = say("a node {}", requirements(place)) if place else "certain nodes"
@@ -152,31 +158,25 @@ class VolumeNodeConflict(BlockerExplainer[VolumeAffinityUnmet]):
 
 
 class StrandedClaim(NamedTuple):
-    """A claim whose volume is on the disk of a node that is down or gone."""
+    """What a pod has on the disk of a node that is down or gone."""
 
     pod: Pod
-    claim: Claim
+    claims: list[str]
     host: str
 
 
 def local_volume_host(blocker: VolumeAffinityUnmet) -> str | None:
-    """The one node that has the volume, where it is named by its host name or a driver's label."""
-    hosts = (
-        rule.values[0]
-        for rule in blocker.place
-        if rule.operator == "In" and len(rule.values) == 1
-        if rule.key.endswith(("/hostname", "/node", "/nodename", "/nodeid", NAME_FIELD))
-    )
-    return next(hosts, None)
+    return sole_host(blocker.place)
 
 
-def stranded_claims(pod_fit: PodFit) -> Iterator[StrandedClaim]:
-    nodes = pod_fit.nodes
+def stranded_claims(pod_fit: PodFit) -> list[StrandedClaim]:
+    nodes, by_host = pod_fit.nodes, defaultdict(list)
     for blocker in pod_fit.fit.blockers:
         if isinstance(blocker, VolumeAffinityUnmet) and (host := local_volume_host(blocker)):
             reachable = nodes.members(nodes.all & ~blocker.nodes)
             if all(map(down_taint_key, reachable)):
-                yield StrandedClaim(pod_fit.pod, blocker.claim, host)
+                by_host[host].append(blocker.claim.name)
+    return [StrandedClaim(pod_fit.pod, claims, host) for host, claims in by_host.items()]
 
 
 class NoVolumeToBind(BlockerExplainer[VolumeBindConflict]):
@@ -190,6 +190,22 @@ class NoVolumeToBind(BlockerExplainer[VolumeBindConflict]):
     def why(self) -> WhyUnbound | None:
         is_static = not self.blocker.storage_class.provisions
         return why_unbound(self.snapshot, self.blocker.claim) if is_static else None
+
+    @property
+    def lost_node(self) -> str | None:
+        """The node that the volume was to be made for, if it is gone."""
+        chosen = self.blocker.claim.metadata.annotations.selected_node
+        return chosen if chosen and not self.snapshot.nodes.get(chosen) else None
+
+    def headline(self) -> Text:
+        if not self.lost_node:
+            return super().headline()
+        return say(
+            "The volume of the claim {} was to be made for {}, which is no longer in the "
+            "cluster, and that keeps the pod off every other node.",
+            name(self.blocker.claim.name),
+            node(self.lost_node),
+        )
 
     def notes(self) -> Iterator[Text]:
         if self.why:

@@ -16,7 +16,7 @@ from bot.model.nodes import CORDON
 
 
 def repair(cause: UnhealthyNode) -> Iterator[Advice]:
-    yield repair_node(cause.snapshot, cause.group.first.name, cause.blocker.taint.key)
+    yield repair_node(cause.snapshot, cause.pod, cause.group.first.name, cause.blocker.taint.key)
 
 
 def uncordon(cause: CordonedNode) -> Iterator[Candidate]:

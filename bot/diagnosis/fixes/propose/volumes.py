@@ -16,10 +16,15 @@ from bot.diagnosis.causes.volumes import (
     local_volume_host,
 )
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.fixes.managed_by import has_operator
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import kubectl, patch_json, pod_name, requirements
 from bot.diagnosis.text import Text, amount, listed, name, node, say
+from bot.fit.claims import volume_of
 from bot.fit.volume_binding import ClaimProblem
+from bot.model.storage import PersistentVolume
+
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 def repair_claim(cause: UnusableClaim) -> Iterator[Advice]:
@@ -28,6 +33,19 @@ def repair_claim(cause: UnusableClaim) -> Iterator[Advice]:
         return
     if cause.why:
         yield cause.why.advice
+        return
+    problem = cause.blocker.problem
+    is_remade = is_from_template(cause.context, cause.pod, cause.blocker.name)
+    volume = volume_of(cause.claim, cause.snapshot) if cause.claim else None
+    if problem is ClaimProblem.MISSING and is_remade:
+        yield _remake_claim(cause)
+        return
+    if (
+        problem is ClaimProblem.DELETING
+        and volume
+        and volume.spec.persistent_volume_reclaim_policy == "Delete"
+    ):
+        yield from _keep_or_lose_volume(cause, volume)
         return
     claim = name(cause.blocker.name)
     summary, owner = {
@@ -48,10 +66,8 @@ def repair_claim(cause: UnusableClaim) -> Iterator[Advice]:
             FixOwner.TEAM,
         ),
         ClaimProblem.UNBOUND: ("Find why {} is given no volume.", FixOwner.ADMIN),
-    }[cause.blocker.problem]
-    if cause.blocker.problem is ClaimProblem.CLASS_MISSING and is_from_template(
-        cause.context, cause.pod, cause.blocker.name
-    ):
+    }[problem]
+    if problem is ClaimProblem.CLASS_MISSING and is_remade:
         summary = (
             "Correct the class in volumeClaimTemplates, then delete {} and the StatefulSet "
             "(with --cascade=orphan), and apply it again: neither can be edited."
@@ -70,7 +86,15 @@ def repair_claim(cause: UnusableClaim) -> Iterator[Advice]:
 
 
 def provide_node(cause: VolumeNodeConflict) -> Iterator[Advice]:
-    if host := local_volume_host(cause.blocker):
+    host = local_volume_host(cause.blocker)
+    if host and cause.has_node:
+        summary = say(
+            "Let the pod run on {}, which has the volume of {}: change its other rules or volumes.",
+            node(host),
+            name(cause.blocker.claim.name),
+        )
+        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
+    elif host:
         summary = say(
             "Bring {} back under that name, which keeps the data. If its disk is now in another "
             "node, re-create the PersistentVolume for that node.",
@@ -79,25 +103,34 @@ def provide_node(cause: VolumeNodeConflict) -> Iterator[Advice]:
         yield advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
     elif cause.blocker.place:
         where = requirements(cause.blocker.place)
+        too = " that meets the pod's other rules too" if cause.has_node else ""
         yield advice(
             FixKind.ADD_NODES,
-            say("Provide a node {}: a volume cannot move.", where),
+            say("Provide a node {}{}: a volume cannot move.", where, too),
             FixOwner.ADMIN,
         )
 
 
 def give_up_volume(context: WorkloadContext, stranded: StrandedClaim) -> Iterator[Advice]:
-    pod, claim, host = stranded
+    pod, claims, host = stranded
     delete = partial(kubectl, context.snapshot, "-n", pod.namespace, "delete")
-    is_remade = is_from_template(context, pod, claim.name)
-    commands = [delete("pvc", claim.name, "--wait=false"), delete("pod", pod.name)]
+    is_remade = all(is_from_template(context, pod, claim) for claim in claims)
+    commands = [delete("pvc", *claims, "--wait=false"), delete("pod", pod.name)]
+    noun, each = ("claim", "it") if len(claims) == 1 else ("claims", "them")
+    if is_remade:
+        then = say("the pod, so that they are made anew")
+    elif has_operator(context):
+        then = say("replace the member, in the way that its operator documents")
+    else:
+        then = say("create {} anew", each)
     yield advice(
         FixKind.RECREATE_VOLUME,
         say(
-            "If {} is gone for good, delete the claim {} and {}.",
+            "If {} is gone for good, delete the {} {} and {}.",
             node(host),
-            name(claim.name),
-            "the pod, so that both are made anew" if is_remade else "create it anew",
+            noun,
+            listed([*map(name, claims)], len(claims)),
+            then,
         ),
         FixOwner.TEAM,
         *(commands if is_remade else ()),
@@ -108,7 +141,17 @@ def give_up_volume(context: WorkloadContext, stranded: StrandedClaim) -> Iterato
 def provide_volume(cause: NoVolumeToBind) -> Iterator[Advice]:
     if cause.why:
         yield cause.why.advice
-    storage_class = cause.blocker.storage_class
+    claim, storage_class = cause.blocker.claim, cause.blocker.storage_class
+    if cause.lost_node:
+        words = ("-n", claim.namespace, "annotate", "pvc", claim.name, f"{_SELECTED_NODE}-")
+        step = say(
+            "Take the annotation {} off the claim {}, which is still empty, so that a node "
+            "is chosen anew.",
+            name(_SELECTED_NODE),
+            name(claim.name),
+        )
+        yield advice(FixKind.CORRECT_SPEC, step, FixOwner.TEAM, kubectl(cause.snapshot, *words))
+        return
     summary = (
         "Provide a node in a zone that the StorageClass {} allows."
         if storage_class.provisions
@@ -151,6 +194,45 @@ def free_attachments(cause: AttachLimitReached) -> Iterator[Advice]:
         FixKind.ADD_NODES,
         say("Add a node, or move pods that have volumes elsewhere."),
         FixOwner.ADMIN,
+    )
+
+
+def _remake_claim(cause: UnusableClaim) -> Advice:
+    # Newer controllers make a Pending pod's claims again, and older ones only a new pod's.
+    pod = cause.pod
+    return advice(
+        FixKind.DELETE_STALE_POD,
+        say(
+            "Delete {}, so that its StatefulSet makes it anew with the claim {}.",
+            pod_name(pod, pod.namespace),
+            name(cause.blocker.name),
+        ),
+        FixOwner.TEAM,
+        kubectl(cause.snapshot, "-n", pod.namespace, "delete", "pod", pod.name),
+        risk=say("The new claim starts empty. To use a volume that was kept, create it by hand."),
+    )
+
+
+def _keep_or_lose_volume(cause: UnusableClaim, volume: PersistentVolume) -> Iterator[Advice]:
+    claim = cause.blocker.name
+    retain = patch_json({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    yield advice(
+        FixKind.PROVIDE_VOLUME,
+        say(
+            "Keep the volume {} before any pod is stopped: it is set to be deleted with {}.",
+            name(volume.name),
+            name(claim),
+        ),
+        FixOwner.ADMIN,
+        kubectl(cause.snapshot, "patch", "pv", volume.name, "-p", retain),
+        tier=Tier.RESTORE,
+    )
+    yield advice(
+        FixKind.RECREATE_VOLUME,
+        say("Stop the pods that still use {}, let it go, then create it again.", name(claim)),
+        FixOwner.TEAM,
+        kubectl(cause.snapshot, "-n", cause.pod.namespace, "describe", "pvc", claim),
+        risk=say("Unless the volume was kept first, its data is deleted."),
     )
 
 

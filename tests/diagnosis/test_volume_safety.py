@@ -1,0 +1,109 @@
+"""Answers about volumes, where a careless step loses data."""
+
+import pytest
+
+from bot.diagnosis import Cause, FixKind, Tier
+from bot.diagnosis.text import plain
+from tests.diagnosis.examples import N1, sick, terminating, web
+from tests.support.builders import (
+    HOSTNAME,
+    claim,
+    event,
+    expression,
+    node,
+    storage_class,
+    volume,
+    workload,
+)
+from tests.support.stuck import marked, summaries, the_issue, with_pods
+
+DOWN = sick("old", "unreachable", ready="Unknown")
+
+
+def local(claim_name, host, policy="Retain"):
+    made = volume(f"pv-{claim_name}")
+    terms = [{"matchExpressions": [expression(HOSTNAME, "In", host)]}]
+    made["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": terms}}
+    made["spec"]["persistentVolumeReclaimPolicy"] = policy
+    return [claim(claim_name, volume=f"pv-{claim_name}"), made]
+
+
+def database(*templates, on=(), **spec):
+    extra = {"volumeClaimTemplates": [{"metadata": {"name": name}} for name in templates]}
+    claims = [f"{name}-web-0" for name in templates]
+    return with_pods(workload("StatefulSet", claims=claims, extra=extra, **spec), on)
+
+
+def commands(fix):
+    return [*map(plain, fix.commands)]
+
+
+@pytest.mark.parametrize("is_evicted", [False, True])
+def test_a_down_node_that_has_the_data_is_not_to_be_replaced(is_evicted):
+    objects = database("data", on=["old"] * is_evicted)
+    if is_evicted:
+        terminating(objects[-1])
+    first, *_ = summaries(the_issue(N1, DOWN, local("data-web-0", "old"), objects))
+
+    assert first.startswith("Restore old, since a replacement would not have")
+
+
+def test_all_claims_on_a_lost_node_are_given_up_in_one_step():
+    storage = [*local("data-web-0", "old"), *local("wal-web-0", "old")]
+    _, give_up = the_issue(N1, storage, database("data", "wal")).fixes()
+
+    assert "delete pvc data-web-0 wal-web-0" in commands(give_up)[0]
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [*database("data", "wal"), *local("wal-web-0", "n2")],
+        database("data", nodeSelector={HOSTNAME: "n2"}),
+    ],
+)
+def test_a_node_that_is_there_is_not_to_be_brought_back(objects):
+    issue = the_issue(N1, node("n2"), local("data-web-0", "n1"), objects)
+
+    assert next(issue.fixes()).kinds == (FixKind.CORRECT_SPEC,)
+    assert all(FixKind.REPAIR_NODE not in fix.kinds for fix in issue.fixes())
+
+
+def test_a_statefulset_is_left_to_make_its_own_missing_claim():
+    [fix] = the_issue(N1, database("data")).fixes()
+
+    assert commands(fix) == ["kubectl -n shop delete pod web-0"]
+    assert "empty" in plain(fix.risk)
+
+
+@pytest.mark.parametrize(
+    ("policy", "tiers"), [("Delete", [Tier.RESTORE, Tier.DRASTIC]), ("Retain", [Tier.CORRECT])]
+)
+def test_a_volume_is_kept_before_its_claim_is_let_go(policy, tiers):
+    leaving, its_volume = local("data", "n1", policy)
+    issue = the_issue(N1, terminating(leaving), its_volume, web(claims=["data"]))
+
+    assert [fix.tier for fix in issue.fixes()] == tiers
+
+
+def test_a_claim_that_chose_a_lost_node_is_freed_to_choose_again():
+    made = claim("data", "fast")
+    made["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": "old"}
+    said = "0/1 nodes are available: 1 node(s) didn't find available persistent volumes to bind."
+    issue = the_issue(N1, storage_class("fast", waits=True), made, web(claims=["data"], said=said))
+
+    assert ["kubectl -n shop annotate pvc data volume.kubernetes.io/selected-node-"] in [
+        *map(commands, issue.fixes())
+    ]
+
+
+def test_a_volume_that_a_down_node_still_has_is_traced_to_that_node():
+    *owners, old, new = web(2, on=["old", "n1"], claims=["data"])
+    owners[0]["spec"]["replicas"] = 1
+    new["status"] = {"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "True"}]}
+    said = 'Multi-Attach error for volume "pv" Volume is already used by pod(s) web-0'
+    storage = [claim("data", volume="pv"), volume("pv"), event(new, "FailedAttachVolume", said)]
+    issue = the_issue(N1, DOWN, storage, owners, terminating(old), new)
+
+    assert (issue.cause, marked(issue.explanation)[:2]) == (Cause.NODE_TROUBLE, ["data", "old"])
+    assert [fix.tier for fix in issue.fixes()] == [Tier.RESTORE, Tier.DRASTIC]

@@ -67,12 +67,28 @@ def test_a_memory_limit_in_the_wrong_unit_is_the_cause(limit, meant, failure):
         ({"memory": "512Gi"}, ("memory", "512Mi")),
         ({"memory": "512Gi", "cpu": 4}, None),
         ({"cpu": 96}, None),
+        ({"cpu": 200, "memory": "1500Gi"}, None),
     ],
 )
 def test_a_request_in_the_wrong_unit_is_corrected_and_a_big_one_is_not(asked, meant):
     kind, *named = outlines(the_issue(N1, web(**asked)))[0]
 
     assert tuple(named) == meant if meant else kind == "add-nodes"
+
+
+def test_a_large_pod_is_not_cut_until_it_looks_like_a_slip():
+    issue = the_issue(node("n1", 32, "128Gi"), web(cpu=128, memory="512Gi"))
+
+    assert outlines(issue) == [
+        ("add-nodes", "128", "cpu", "512Gi", "memory"),
+        ("lower-request", "cpu", "32", "memory", "128Gi"),
+    ]
+
+
+def test_two_slips_are_corrected_together():
+    first, *_ = outlines(the_issue(N1, web(cpu=500, memory="512Gi")))
+
+    assert first == ("lower-request", "cpu", "500m", "memory", "512Mi")
 
 
 @pytest.mark.parametrize(("asked", "present"), [("eu-1c", "eu-1a"), ("workers-v3", "workers-v2")])

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.issue import Cause, FixKind, FixOwner
+from bot.diagnosis.issue import Cause, FixKind, FixOwner, Workload
+from bot.diagnosis.owners import owners_from, pods_by_workload
 from bot.diagnosis.phrases import pod_name
 from bot.diagnosis.pod_fit import PodFit, is_device
 from bot.diagnosis.revisions import of_another_revision
@@ -117,9 +118,14 @@ def volume_deadlock(context: WorkloadContext, pod: Pod) -> Finding | None:
 
 
 def serves_webhook(snapshot: Snapshot, controller: Controller, message: str) -> bool:
-    """Whether the controller's pods are behind the Service that admission failed to call."""
+    """Whether admission failed to call a Service for want of the controller's own pods."""
     address, template = _SERVICE.search(message), controller.template
     if not address or not template or address[2] != controller.namespace:
+        return False
+    owners = owners_from(snapshot, controller.namespace, Workload(controller.kind, controller.name))
+    pods = pods_by_workload(snapshot, controller.namespace).get(owners[-1], ())
+    # While one is ready, the call fails for another reason, which more pods would not mend.
+    if any(pod.ready and not pod.deleted for pod in pods):
         return False
     if service := snapshot.get(Service, address[1], address[2]):
         return service.selects(template.metadata.labels)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -11,14 +12,18 @@ from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.deadlocks import serves_webhook, webhook_deadlock
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kueue.held import suspended
+from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.owners import CONTROLLERS
 from bot.diagnosis.phrases import kubectl, quote
-from bot.diagnosis.text import Text, listed, name, resource, say
+from bot.diagnosis.pod_defaults import admitted
+from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH, find_condition
+from bot.model.podspec import requests_of
+from bot.model.quantities import parse_quantity
 from bot.model.snapshot import memoized_by_namespace
-from bot.model.workloads import Controller
+from bot.model.workloads import Controller, ResourceQuota
 
 _QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
 _UNANSWERED = re.compile(r'failed calling webhook "([^"]+)"')
@@ -26,9 +31,21 @@ _CITED = re.compile(r'(?:(?<="): | the request: )(.+)', re.DOTALL)
 # What admission says, how we put it, and whose fix it is. Each group of the pattern fills a {}.
 _REFUSALS = (
     (
-        r"failed quota: (\S+): must specify (\S+)",
-        "the quota {} demands that every container state {}",
-        "State those requests or limits in the pod.",
+        r"failed quota: (\S+): must specify ([^\s;]+(?:(?: for:|;) [^\s;]+)*)",
+        "the quota {} demands requests or limits that they leave out: {}",
+        "State those in the pod, or have a LimitRange give defaults, to injected containers too.",
+        FixOwner.TEAM,
+    ),
+    (
+        r"insufficient quota to match these scopes: \[\{PriorityClass ",
+        "their priority class is only for namespaces that have a quota for it",
+        "Use another priorityClassName, or ask a cluster admin for such a quota.",
+        FixOwner.TEAM,
+    ),
+    (
+        r'Invalid value: "([^"]+)": must be less than or equal to (\S+) limit',
+        "they request {} of {}, which is above their limit",
+        "Set a limit of at least that much. Where none is set, a LimitRange's default applies.",
         FixOwner.TEAM,
     ),
     (
@@ -56,6 +73,12 @@ _REFUSALS = (
         FixOwner.TEAM,
     ),
     (
+        r"(?:minimum|maximum) (\S+) usage per \w+ is (\S+), but (limit|request) is ([\w.]*\w)",
+        "the namespace's LimitRange bounds {} at {}, and their {} is {}",
+        "Bring the requests and limits within that range.",
+        FixOwner.TEAM,
+    ),
+    (
         r"(?:minimum|maximum) (\S+) usage per \w+ is ([\w.]*\w)",
         "their {} is outside the namespace's LimitRange, whose bound is {}",
         "Bring the requests and limits within that range.",
@@ -66,6 +89,18 @@ _REFUSALS = (
         "the policy webhook {} refuses them",
         "Change the pod as the policy asks, or ask its owner for an exception.",
         FixOwner.TEAM,
+    ),
+    (
+        _UNANSWERED.pattern + "(?=.*x509: )",
+        "the API server does not trust the certificate of the webhook {}, which must approve them",
+        "Renew the webhook's certificate, or correct the caBundle in its configuration.",
+        FixOwner.ADMIN,
+    ),
+    (
+        _UNANSWERED.pattern + '(?=.*service "[^"]+" not found)',
+        "the webhook {} must approve them, and its Service does not exist",
+        "Install it again or, if it was removed on purpose, delete its webhook configuration.",
+        FixOwner.ADMIN,
     ),
     (
         _UNANSWERED.pattern,
@@ -83,6 +118,15 @@ class ExceededQuota(NamedTuple):
     asked: dict[str, str]
     used: dict[str, str]
     allowed: dict[str, str]
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """What is allowed, as numbers. A message that was cut short may end in half of one."""
+        parsed = {}
+        for key, text in self.allowed.items():
+            with suppress(ValueError):
+                parsed[key] = parse_quantity(text)
+        return parsed
 
     @property
     def text(self) -> Text:
@@ -154,13 +198,42 @@ def _refused(snapshot: Snapshot, controller: Controller) -> tuple[datetime, Find
 def _refusal_of(snapshot: Snapshot, controller: Controller, message: str) -> Finding:
     finding = refusal(snapshot, controller.namespace, message)
     if quota := _QUOTA.search(message):
-        return replace(finding, advice=(), evidence=(_exceeded(*quota.groups()),))
+        return _over_quota(snapshot, controller, finding, _exceeded(*quota.groups()))
     if not (webhook := _UNANSWERED.search(message)):
         return finding
     if serves_webhook(snapshot, controller, message):
         return replace(webhook_deadlock(webhook[1]), scheduler_said=finding.scheduler_said)
     headline = say("The webhook {} does not answer.", name(webhook[1]))
     return replace(finding, root=SharedCause(f"webhook:{webhook[1]}", headline))
+
+
+def _over_quota(
+    snapshot: Snapshot, controller: Controller, finding: Finding, exceeded: ExceededQuota
+) -> Finding:
+    if slip := _unit_slip(snapshot, controller, exceeded):
+        return replace(finding, text=joined([finding.text, slip.text]), advice=(), evidence=(slip,))
+    # The refusal stays on the controller until its next try, which can be many minutes away.
+    quota = snapshot.get(ResourceQuota, exceeded.name, controller.namespace)
+    is_changed = quota and not exceeded.limits.items() <= quota.status.hard.items()
+    since = "That was at the last try, and the quota has been changed since." if is_changed else ""
+    return replace(finding, text=joined([finding.text, since]), advice=(), evidence=(exceeded,))
+
+
+def _unit_slip(
+    snapshot: Snapshot, controller: Controller, exceeded: ExceededQuota
+) -> UnitSlip | None:
+    """A request in the wrong unit, for which no quota should be raised."""
+    if not controller.template or not (nodes := snapshot.nodes):
+        return None
+    spec = admitted(controller.template.spec, snapshot, controller.namespace)
+    for key, limit in exceeded.limits.items():
+        resource_name = key.rpartition(".")[2]
+        if requests_of(spec).get(resource_name, 0) > limit:
+            largest = nodes.largest(nodes.all, resource_name).allocatable.get(resource_name, 0)
+            slip = oversized_request(spec, resource_name, largest)
+            if slip and slip.written > largest:
+                return slip
+    return None
 
 
 def refusal(

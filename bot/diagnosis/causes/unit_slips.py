@@ -7,6 +7,8 @@ from bot.diagnosis.text import Text, counted, name, say
 from bot.model.podspec import PodSpec, requests_of
 from bot.model.quantities import GI, MI, UNIT, exact_quantity
 
+_MOST_CORES = 500
+
 
 class UnitSlip(NamedTuple):
     resource: str
@@ -27,22 +29,35 @@ class UnitSlip(NamedTuple):
 
 def oversized_request(spec: PodSpec, resource_name: str, largest_node: int) -> UnitSlip | None:
     """A request that is too big for any node, only because of its unit."""
-    asked = max(
-        container.resources.requests.get(resource_name, 0) for container in spec.all_containers
-    )
-    if resource_name == "cpu" and asked:
-        for suffix in (MI, 10**6 * UNIT):
-            if asked % suffix == 0:
-                return UnitSlip("cpu", asked, asked // suffix, "millions of cores")
-        if asked % (50 * UNIT) == 0:  # nobody asks for 50 or 250 cores, unlike 64 or 96
-            return UnitSlip("cpu", asked, asked // UNIT, f"{asked // UNIT} whole cores")
+    if resource_name == "cpu":
+        return _oversized_cpu(spec)
+    asked, requests = _largest_request(spec, resource_name), requests_of(spec)
     # A pod that needs hundreds of gigabytes also needs cores or devices to match.
-    requests = requests_of(spec)
-    is_small = requests.get("cpu", 0) <= 2 * UNIT and not any(map(is_device, requests))
+    has_few_cores = requests.get("cpu", 0) <= 2 * UNIT or _oversized_cpu(spec)
+    is_small = has_few_cores and not any(map(is_device, requests))
     is_huge = asked >= max(100 * GI, 2 * largest_node) and asked % GI == 0
     if resource_name == "memory" and is_small and is_huge:
-        return UnitSlip("memory", asked, asked // 1024, "gibibytes")
+        return UnitSlip(
+            "memory", asked, asked // 1024, "gibibytes" if asked % (1024 * GI) else "tebibytes"
+        )
     return None
+
+
+def _oversized_cpu(spec: PodSpec) -> UnitSlip | None:
+    asked, requests = _largest_request(spec, "cpu"), requests_of(spec)
+    cores = asked // UNIT
+    for suffix in (MI, 10**6 * UNIT):
+        if asked and asked % suffix == 0:
+            return UnitSlip("cpu", asked, asked // suffix, "millions of cores")
+    # A round number of cores is meant only on a machine that exists, with memory to match.
+    is_meant = cores < _MOST_CORES and requests.get("memory", 0) >= cores * GI
+    if asked and asked % (50 * UNIT) == 0 and not is_meant:
+        return UnitSlip("cpu", asked, cores, f"{cores} whole cores")
+    return None
+
+
+def _largest_request(spec: PodSpec, resource_name: str) -> int:
+    return max(one.resources.requests.get(resource_name, 0) for one in spec.all_containers)
 
 
 def tiny_memory_limit(spec: PodSpec) -> UnitSlip | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Change, NodeEdit, combined_edit
+from bot.diagnosis.fixes.managed_by import is_bare
 from bot.diagnosis.fixes.patch import Patch, nested, patch_between
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.owners import controller_of
@@ -46,7 +47,7 @@ def side_effects(context: WorkloadContext, changes: Sequence[Change]) -> Text:
         return ()
     if context.template_owner.kind in {"Job", "CronJob"}:
         return say("A Job cannot be edited, so it is deleted and made anew, and starts over.")
-    if context.is_ownerless and spec_change(context, changes).keys() != {"tolerations"}:
+    if is_bare(context) and spec_change(context, changes).keys() != {"tolerations"}:
         return say("A pod cannot be edited, so it is deleted and made anew.")
     if context.controller and context.controller.spec.paused:
         return say("It is paused, so nothing changes until its rollout is resumed.")
@@ -85,7 +86,7 @@ class Commands:
             return
         if patch.keys() == {"replicas"}:
             yield self._kubectl("scale", kind, name, f"--replicas={patch['replicas']}")
-        elif context.is_ownerless:
+        elif is_bare(context):
             yield from self._bare_pods()
         elif kind in {"job", "cronjob"}:
             if kind == "cronjob":
@@ -114,16 +115,19 @@ class Commands:
 
     def _jobs(self) -> Iterator[Text]:
         context = self._context
-        by_job = {pod.owner.name: pod for pod in context.stuck if pod.owner}
-        for name, pod in by_job.items():
+        by_job = {pod.owner.name: pod.spec for pod in context.stuck if pod.owner}
+        if not by_job and context.template:  # admission has refused all of its pods
+            by_job = {context.owner_chain[0].name: context.template}
+        for name, spec in by_job.items():
             job = controller_of(context.snapshot, context.namespace, Workload("Job", name))
-            template = (job and job.template) or pod
-            patch = nested(self._patch_for(template.spec), *_TEMPLATE)
+            template = job.template.spec if job and job.template else spec
+            patch = nested(self._patch_for(template), *_TEMPLATE)
             if not (job and job.spec.manual_selector):
                 patch["selector"] = None
                 patch["template"]["metadata"] = {"labels": dict.fromkeys(_JOB_LABELS)}
             yield self._remake("job", name, patch)
-        yield self._delete_stuck_pods()
+        if context.stuck:
+            yield self._delete_stuck_pods()
 
     def _bare_pods(self) -> Iterator[Text]:
         for pod in self._context.stuck:

@@ -20,9 +20,14 @@ class _Manager(NamedTuple):
         return say("{} manages it{}", self.tool, self.release and say(" ({})", name(self.release)))
 
 
+def is_bare(context: WorkloadContext) -> bool:
+    """Whether the workload is pods without an owner. One that has no pods yet has a controller."""
+    return bool(context.pods) and context.is_ownerless
+
+
 def has_operator(context: WorkloadContext) -> bool:
     """Whether something other than Kubernetes' own controllers makes the pods or their owner."""
-    return context.workload.kind not in CONTROLLERS and not context.is_ownerless
+    return context.workload.kind not in CONTROLLERS and not is_bare(context)
 
 
 def source_note(context: WorkloadContext) -> Text:

@@ -16,7 +16,7 @@ from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.quotas import quota_usage
 from bot.diagnosis.text import Role, Span, listed, name, resource, say
 from bot.model.policies import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
-from bot.model.quantities import exact_quantity, parse_quantity
+from bot.model.quantities import UNIT, exact_quantity, parse_quantity
 from bot.model.selectors import Requirement
 from bot.model.workloads import ResourceQuota
 
@@ -37,6 +37,8 @@ def raise_quota(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[A
             FixKind.WAIT, summary, FixOwner.TEAM, kubectl_here("describe", "quota", exceeded.name)
         )
         return
+    if "count/pods" in needed:
+        yield from _delete_finished_pods(context, exceeded)
     amounts = [
         say("{} of {}", Span(Role.AMOUNT, amount), resource(key)) for key, amount in needed.items()
     ]
@@ -49,7 +51,25 @@ def raise_quota(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[A
             "The pods then need room on the nodes too. After many refusals their controller can "
             "take a quarter of an hour to try again."
         ),
+        edits=context.snapshot.get(ResourceQuota, exceeded.name, context.namespace),
     )
+
+
+def _delete_finished_pods(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[Advice]:
+    """Unlike `pods`, `count/pods` includes those that have finished, which a snapshot does not."""
+    snapshot, used = context.snapshot, parse_quantity(exceeded.used.get("count/pods", "0"))
+    if used > UNIT * sum(1 for _ in snapshot.pods_in(context.namespace)):
+        finished = "--field-selector=status.phase!=Running,status.phase!=Pending"
+        yield advice(
+            FixKind.FREE_HOLDER,
+            say(
+                "Delete finished pods that are no longer needed: {} counts them.",
+                name("count/pods"),
+            ),
+            FixOwner.TEAM,
+            kubectl(snapshot, "-n", context.namespace, "get", "pods", finished),
+            risk=say("Their logs go with them."),
+        )
 
 
 def exempt_from_webhook(context: WorkloadContext, deadlock: OwnWebhookDeadlock) -> Iterator[Advice]:

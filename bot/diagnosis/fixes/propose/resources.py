@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.resources import InsufficientResources
-from bot.diagnosis.causes.unit_slips import UnitSlip
+from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.daemons import make_room_for_daemon
 from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import requirements
 from bot.diagnosis.pod_fit import is_device
+from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.text import (
     Role,
     Span,
@@ -171,9 +172,11 @@ def _capped(resource_name: str, cap: int, names: frozenset[str], spec: PodSpec) 
 
 
 def request_less(cause: InsufficientResources) -> Iterator[Candidate]:
-    if cause.slips:
-        yield from correct_unit(cause.slips[0])
-        return
+    for slip in cause.slips:
+        # A large pod whose cpu an earlier step has cut only looks like a slip.
+        if oversized_request(current_pod(cause.context).spec, slip.resource, 0):
+            yield from correct_unit(slip)
+            return
     # With several resources short, the roomiest node shows which request to cut first.
     wanted = cause.short_everywhere or cause.blocker.short_on(
         cause.pod_fit.nodes.bit(cause.roomiest(cause.short[0]).name)
@@ -202,11 +205,10 @@ def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
         )
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
     elif cause.too_big:
-        key = cause.too_big[0]
         where = requirements(cause.pod_fit.volume_rules)
-        summary = joined(
-            ["Add a node", where, "with at least", measure(key, cause.pod.requests[key])]
-        )
-        is_unseen = "/" in key and not cause.pod_fit.nodes.offering(key)
+        needs = [measure(key, cause.pod.requests[key]) for key in cause.too_big]
+        summary = joined(["Add a node", where, "with at least", listed(needs, len(needs))])
+        offering = cause.pod_fit.nodes.offering
+        is_unseen = any("/" in key and not offering(key) for key in cause.too_big)
         plugin = ", and see that its device plugin runs there" if is_unseen else ""
         yield advice(FixKind.ADD_NODES, say("{}{}.", summary, plugin), FixOwner.ADMIN)

@@ -107,3 +107,16 @@ def test_a_volume_that_a_down_node_still_has_is_traced_to_that_node():
 
     assert (issue.cause, marked(issue.explanation)[:2]) == (Cause.NODE_TROUBLE, ["data", "old"])
     assert [fix.tier for fix in issue.fixes()] == [Tier.RESTORE, Tier.DRASTIC]
+
+
+def test_no_node_is_added_for_a_pod_that_its_volume_ties_to_a_small_one():
+    issue = the_issue(N1, node("n2", 16), local("data-web-0", "n1"), database("data", cpu=8))
+
+    assert summaries(issue)[0].startswith("Enlarge n1, keeping the disk")
+
+
+def test_the_serving_replica_is_not_stopped_for_its_twin():
+    storage = [claim("data", volume="pv", mode="ReadWriteOncePod"), volume("pv")]
+    issue = the_issue(N1, storage, web(2, on=["n1"], claims=["data"]))
+
+    assert summaries(issue)[0].startswith("Give each pod a claim of its own")

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from bot.diagnosis.advice import Advice, advice
+from bot.diagnosis.causes.local_volumes import sole_host
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.context import WorkloadContext
@@ -24,6 +25,7 @@ from bot.diagnosis.text import (
     listed,
     measure,
     name,
+    node,
     resource,
     say,
 )
@@ -207,7 +209,13 @@ def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
     elif cause.too_big:
         where = requirements(cause.pod_fit.volume_rules)
         needs = [measure(key, cause.pod.requests[key]) for key in cause.too_big]
-        summary = joined(["Add a node", where, "with at least", listed(needs, len(needs))])
+        host = sole_host(cause.pod_fit.volume_rules)
+        opening = (
+            say("Enlarge {}, keeping the disk that has the pod's volume, to", node(host))
+            if host
+            else joined(["Add a node", where, "with"])
+        )
+        summary = joined([opening, "at least", listed(needs, len(needs))])
         offering = cause.pod_fit.nodes.offering
         is_unseen = any("/" in key and not offering(key) for key in cause.too_big)
         plugin = ", and see that its device plugin runs there" if is_unseen else ""

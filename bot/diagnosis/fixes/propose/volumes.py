@@ -181,6 +181,11 @@ def provide_storage(cause: StorageFull) -> Iterator[Advice]:
 
 
 def stop_other_pod(cause: ReadWriteOncePodConflict) -> Iterator[Advice]:
+    if any(pod.key == cause.blocker.holder.key for pod in cause.context.placed):
+        # Its controller would replace a stopped replica, so one pod would be stuck as before.
+        summary = say("Give each pod a claim of its own, as a StatefulSet's template does.")
+        yield advice(FixKind.PROVIDE_VOLUME, summary, FixOwner.TEAM)
+        return
     holder = pod_name(cause.blocker.holder, cause.pod.namespace)
     yield advice(
         FixKind.FREE_HOLDER,

@@ -76,7 +76,7 @@ class WorkloadContext:
 
     @property
     def is_ownerless(self) -> bool:
-        return all(pod.owner is None for pod in self.pods)
+        return bool(self.pods) and all(pod.owner is None for pod in self.pods)
 
     def overlay_for(self, pod: Pod, nodes: NodeTable | None = None) -> SnapshotOverlay:
         overlay = SnapshotOverlay(self.snapshot, self.policy.scheduler_labels, nodes)

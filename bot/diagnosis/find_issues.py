@@ -15,6 +15,7 @@ from bot.diagnosis.causes.lost_nodes import blocks_its_replacement, down_node_of
 from bot.diagnosis.causes.not_created import MissingPods, missing_pods
 from bot.diagnosis.causes.not_started import bound_since, not_started
 from bot.diagnosis.causes.unscheduled import from_verdict, scheduler_message, unscheduled
+from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.render import fixes_for
 from bot.diagnosis.issue import Cause, Issue, StuckPod, SuppressionReason, Workload
@@ -184,7 +185,8 @@ def _explanation(context: WorkloadContext, found: list[tuple[list[Pod], Finding]
     distinct: dict[object, tuple[list[Pod], Finding]] = {}
     for pods, finding in found:
         highlights = (span for span in finding.text if span.role in {Role.RESOURCE, Role.TAINT})
-        key = finding.cause, frozenset(highlights), bool(pods and pods[0].node_name)
+        lost = (fact.host for fact in finding.evidence if isinstance(fact, StrandedClaim))
+        key = finding.cause, frozenset([*highlights, *lost]), bool(pods and pods[0].node_name)
         earlier, first = distinct.get(key, ([], finding))
         distinct[key] = earlier + pods, first
     (_, lead), *others = list(distinct.values())[:_MOST_CAUSES]

@@ -36,7 +36,8 @@ def _impact(context: WorkloadContext, issue: Issue) -> tuple[Severity, str]:
     share = f"{issue.stuck:,} of {pods}" if issue.running else pods
     if _is_batch(context):
         return Severity.INFO, share
-    if not context.controller and context.is_ownerless:  # Nothing says that it is a service.
+    # Nothing says that it is a service.
+    if not context.controller and (context.is_ownerless or not context.pods):
         return Severity.WARNING, share
     serving, desired = min(len(context.ready), issue.running), issue.stuck + issue.running
     if context.controller and context.template_owner.kind != "ReplicaSet":

@@ -120,3 +120,12 @@ def test_the_serving_replica_is_not_stopped_for_its_twin():
     issue = the_issue(N1, storage, web(2, on=["n1"], claims=["data"]))
 
     assert summaries(issue)[0].startswith("Give each pod a claim of its own")
+
+
+def test_replicas_that_are_stranded_on_different_nodes_are_each_told():
+    *objects, first, second = database("data", replicas=2)
+    second["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] = "data-web-1"
+    storage = [*local("data-web-0", "old"), *local("data-web-1", "older")]
+    explanation = the_issue(N1, storage, objects, first, second).explanation
+
+    assert {"data-web-0", "data-web-1"} <= set(marked(explanation))

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Change, NodeEdit, combined_edit
-from bot.diagnosis.fixes.managed_by import is_bare
 from bot.diagnosis.fixes.patch import Patch, nested, patch_between
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.owners import controller_of
@@ -47,7 +46,7 @@ def side_effects(context: WorkloadContext, changes: Sequence[Change]) -> Text:
         return ()
     if context.template_owner.kind in {"Job", "CronJob"}:
         return say("A Job cannot be edited, so it is deleted and made anew, and starts over.")
-    if is_bare(context) and spec_change(context, changes).keys() != {"tolerations"}:
+    if context.is_ownerless and spec_change(context, changes).keys() != {"tolerations"}:
         return say("A pod cannot be edited, so it is deleted and made anew.")
     if context.controller and context.controller.spec.paused:
         return say("It is paused, so nothing changes until its rollout is resumed.")
@@ -86,7 +85,7 @@ class Commands:
             return
         if patch.keys() == {"replicas"}:
             yield self._kubectl("scale", kind, name, f"--replicas={patch['replicas']}")
-        elif is_bare(context):
+        elif context.is_ownerless:
             yield from self._bare_pods()
         elif kind in {"job", "cronjob"}:
             if kind == "cronjob":

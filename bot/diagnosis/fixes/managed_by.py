@@ -20,14 +20,9 @@ class _Manager(NamedTuple):
         return say("{} manages it{}", self.tool, self.release and say(" ({})", name(self.release)))
 
 
-def is_bare(context: WorkloadContext) -> bool:
-    """Whether the workload is pods without an owner. One that has no pods yet has a controller."""
-    return bool(context.pods) and context.is_ownerless
-
-
 def has_operator(context: WorkloadContext) -> bool:
     """Whether something other than Kubernetes' own controllers makes the pods or their owner."""
-    return context.workload.kind not in CONTROLLERS and not is_bare(context)
+    return context.workload.kind not in CONTROLLERS and not context.is_ownerless
 
 
 def source_note(context: WorkloadContext) -> Text:
@@ -36,7 +31,9 @@ def source_note(context: WorkloadContext) -> Text:
     if has_operator(context):
         kind, owner = context.workload
         return say(
-            "The {} {} owns these pods, so the change belongs in its spec.", kind, name(owner)
+            "The {} {} owns these pods, so change its spec, whose fields may differ.",
+            kind,
+            name(owner),
         )
     return managed_note(context.controller)
 

@@ -25,6 +25,7 @@ from bot.slack.client import ErrorKind, SlackClient, SlackError, backoff
 from bot.slack.commands import CommandHandler
 from bot.slack.digest_builder import DigestBuilder
 from bot.slack.httpmode import HttpMode
+from bot.slack.in_flight import InFlight
 from bot.slack.listeners import Listeners
 from bot.slack.outages import OutageNotifier
 from bot.slack.overviews import OverviewBuilder
@@ -115,8 +116,16 @@ class Bot:
             keys, cache, self._history, router, delays, outages, publisher, updater, reporter
         )
         self._probe = probe = SlackProbe(slack)
+        self._in_flight = InFlight()
         self._reconciler = Reconciler(
-            clusters, dispatcher, cache, lease, settings.refresh, clock, lambda: probe.cut_off
+            clusters,
+            dispatcher,
+            cache,
+            lease,
+            settings.refresh,
+            clock,
+            lambda: probe.cut_off,
+            self._in_flight,
         )
         self._socket: SocketMode | None = None
         http = not settings.slack_app_token
@@ -144,7 +153,9 @@ class Bot:
     def _listen(self, stack: ExitStack, stopping: threading.Event) -> None:
         settings, slack, cache = self._settings, self._slack, self._cache
         identity = _retry_call(lambda: slack.call("auth.test"), "SLACK_BOT_TOKEN", stopping)
-        listeners = Listeners(self._commands, self._actions, cache, slack, identity, self._clock)
+        listeners = Listeners(
+            self._commands, self._actions, cache, slack, identity, self._clock, self._in_flight
+        )
         stack.callback(listeners.finish)
         if token := settings.slack_app_token:
             silence = settings.socket_silence.total_seconds()

@@ -10,11 +10,14 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from bot.app.dispatcher import Dispatcher
-from bot.tracking.cluster_view import Cluster
+from bot.diagnosis import Workload
+from bot.slack.in_flight import InFlight
+from bot.tracking.cluster_view import Cluster, ClusterView, Issues
 from bot.tracking.routing import Schedule
 from bot.tracking.state_cache import StateCache
 
 _IDLE_PER_BUSY = 9  # So passes between digests take a tenth of a core at most.
+_YIELDING_SECONDS = 5  # A pass waits for answers only this early, or they could hold it for ever.
 HUNG_SECONDS = 60  # A leader whose loop stands still for this long hands over.
 _TAKEOVER_SECONDS = 180  # It covers that, the Lease's term and the polls.
 
@@ -44,6 +47,7 @@ class Reconciler:
         refresh: timedelta,
         clock: Callable[[], datetime],
         cut_off: Callable[[], bool],
+        in_flight: InFlight,
     ) -> None:
         self.leading = False
         self.last_loop = time.monotonic()
@@ -55,6 +59,7 @@ class Reconciler:
         self._refresh = refresh.total_seconds()
         self._clock = clock
         self._cut_off = cut_off
+        self._in_flight = in_flight
         self._handicap = ""
         self._queues = [_ClusterQueue(cluster) for cluster in clusters]
         self._lock = threading.Lock()
@@ -105,7 +110,7 @@ class Reconciler:
     def _reconcile(self, cluster: Cluster, due: dict[Schedule, float]) -> dict[Schedule, float]:
         """Returns the schedules that are still due."""
         view = cluster.view(self._clock())
-        issues, now = view.issues(), time.monotonic()
+        issues, now = self._diagnose(view), time.monotonic()
         counts = Counter[tuple[str, str]]()
         for issue in issues.values():
             counts[issue.namespace, issue.cause] += issue.stuck
@@ -119,3 +124,13 @@ class Reconciler:
             return dict.fromkeys(due, now)
         # A follower keeps these for a while, in case the leader died before posting them.
         return {schedule: at for schedule, at in due.items() if now - at < _TAKEOVER_SECONDS}
+
+    def _diagnose(self, view: ClusterView) -> Issues:
+        """Threads share one interpreter, so a pass would halve the speed of an answer."""
+        deadline = time.monotonic() + _YIELDING_SECONDS
+
+        def after_answers(_namespace: str, _workload: Workload) -> bool:
+            self._in_flight.wait_for_none(deadline - time.monotonic())
+            return True
+
+        return view.issues(wanted=after_answers)

@@ -17,6 +17,7 @@ from bot.slack.actions import ActionHandler, Click
 from bot.slack.client import SlackClient, SlackError
 from bot.slack.commands import CommandHandler
 from bot.slack.controls import ControlRef
+from bot.slack.in_flight import InFlight
 from bot.slack.membership import Membership
 from bot.slack.metrics import ANSWER_SECONDS
 from bot.slack.views.blocks import Renderer, simple
@@ -42,7 +43,9 @@ class Listeners:
         slack: SlackClient,
         identity: Body,
         clock: Callable[[], datetime],
+        in_flight: InFlight,
     ) -> None:
+        self._in_flight = in_flight
         self._clock = clock
         self._commands = commands
         self._actions = actions
@@ -140,7 +143,8 @@ class Listeners:
         """Runs the work, and reports any error to the user."""
         try:
             self._membership.require(body)
-            work()
+            with self._in_flight.counting():
+                work()
             return
         except SlackError as error:
             log.warning("An answer was not delivered: %s.", error)

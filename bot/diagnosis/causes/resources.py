@@ -68,8 +68,12 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
     def headline(self) -> Text:
         if not self.short_everywhere:
             return self._no_node_with_all()
-        others = [resource(key) for key in self.short if key not in self.short_everywhere]
-        some = say("Some of these nodes also lack {}.", listed(others)) if others else ()
+        others = [
+            say("slots for {}", resource(key)) if key == "pods" else (resource(key),)
+            for key in self.short
+            if key not in self.short_everywhere
+        ]
+        some = say("Some of these nodes are also short of {}.", listed(others)) if others else ()
         worst_first = sorted(self.short_everywhere, key=lambda key: key not in self.too_big)
         return joined([*map(self._sentence, worst_first), some])
 

@@ -1,8 +1,9 @@
 import sys
+from itertools import chain
 
 import click
 
-from benchmarks import table_a, table_b, table_c, table_d, table_e
+from benchmarks import machine, table_a, table_b, table_c, table_d, table_e
 
 
 @click.command()
@@ -24,7 +25,7 @@ def main(tables, churn_seconds):
     ):
         if name in tables or not tables:
             click.echo(f"{name}. {title}")
-            for figure in figures:
+            for figure in chain(machine.measure(), figures):
                 click.echo(figure)
                 missed |= figure.missed
     sys.exit(missed)

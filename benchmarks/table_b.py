@@ -88,7 +88,7 @@ def _lag(cluster, replay, bot):
     replay.change("ADDED", cluster.replica_of(like.owner, verdict=like.verdict), "Pending")
     stuck = sum(replica.owner is like.owner for replica in cluster.pending) + 1
     workload = f"{like.namespace}/{like.owner['metadata']['labels']['app']}"
-    bot.wait_for(lambda: f"{stuck} pods stuck" in bot.ask(workload).words)
+    bot.wait_for(lambda: f"{stuck} pods stuck" in bot.ask(workload, "stuck").words)
     return time.monotonic() - began
 
 

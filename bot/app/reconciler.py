@@ -10,7 +10,6 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from bot.app.dispatcher import Dispatcher
-from bot.diagnosis import Workload
 from bot.slack.in_flight import InFlight
 from bot.tracking.cluster_view import Cluster, ClusterView, Issues
 from bot.tracking.routing import Schedule
@@ -128,9 +127,4 @@ class Reconciler:
     def _diagnose(self, view: ClusterView) -> Issues:
         """Threads share one interpreter, so a pass would halve the speed of an answer."""
         deadline = time.monotonic() + _YIELDING_SECONDS
-
-        def after_answers(_namespace: str, _workload: Workload) -> bool:
-            self._in_flight.wait_for_none(deadline - time.monotonic())
-            return True
-
-        return view.issues(wanted=after_answers)
+        return view.issues(pause=lambda: self._in_flight.wait_for_none(deadline - time.monotonic()))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from bot.diagnosis.autoscaling.node_groups import LOWEST_SCALING_PRIORITY
 from bot.diagnosis.causes.changes.recent import with_changes
@@ -39,29 +39,34 @@ _MOST_CAUSES = 3  # causes of one issue
 _NOT_FAILING = {Cause.IN_PROGRESS, Cause.QUEUED}
 
 
+class Outline(NamedTuple):
+    """An issue before its cause is sought, which is most of the work."""
+
+    issue: Issue  # without a cause, which can add a hold and so lower its severity
+    completed: Callable[[], Issue]
+
+
 def diagnose(
     snapshot: Snapshot,
     now: datetime,
     policy: Policy = Policy(),  # noqa: B008 (it is immutable)
     namespaces: Collection[str] | None = None,
-    wanted: Callable[[str, Workload], bool] = lambda _namespace, _workload: True,
 ) -> list[Issue]:
     """An issue for every stuck workload, however briefly it has waited, worst first."""
-    issues = [
-        issue
-        for namespace in sorted(snapshot.namespaces if namespaces is None else set(namespaces))
-        for issue in _issues_in(snapshot, now, policy, namespace, wanted)
-    ]
+    issues = (outline.completed() for outline in outlines(snapshot, now, policy, namespaces))
     return sorted(issues, key=lambda issue: issue.position)
 
 
-def _issues_in(
-    snapshot: Snapshot,
-    now: datetime,
-    policy: Policy,
-    namespace: str,
-    wanted: Callable[[str, Workload], bool],
-) -> Iterator[Issue]:
+def outlines(
+    snapshot: Snapshot, now: datetime, policy: Policy, namespaces: Collection[str] | None
+) -> Iterator[Outline]:
+    for namespace in sorted(snapshot.namespaces if namespaces is None else set(namespaces)):
+        yield from _outlines_in(snapshot, now, policy, namespace)
+
+
+def _outlines_in(
+    snapshot: Snapshot, now: datetime, policy: Policy, namespace: str
+) -> Iterator[Outline]:
     chains: dict[Workload, tuple[Workload, ...]] = {}
     missing: dict[Workload, list[MissingPods]] = {}
     for pod in snapshot.unsettled_pods.get(namespace, {}).values():
@@ -73,32 +78,23 @@ def _issues_in(
         chains.setdefault(owners[-1], owners)
         missing.setdefault(owners[-1], []).append(uncreated)
     for workload, owners in chains.items():
-        if not wanted(namespace, workload):
-            continue
         context = WorkloadContext(snapshot, now, policy, namespace, owners)
-        if issue := _issue_of(context, missing.get(workload, [])):
-            yield next(_logging_errors(context, partial(_assessed, context, issue)), issue)
+        stuck = [
+            pod
+            for pod in context.pods
+            if (blocks_its_replacement(context, pod) if pod.deleted else pod.pending)
+        ]
+        if stuck or workload in missing:
+            own = missing.get(workload, [])
+            issue = _assessed(context, _without_cause(context, stuck, own))
+            yield Outline(issue, partial(_with_cause, context, issue, stuck, own))
 
 
-def _assessed(context: WorkloadContext, issue: Issue) -> list[Issue]:
-    return [with_severity(context, issue)]
+def _assessed(context: WorkloadContext, issue: Issue) -> Issue:
+    return next(_logging_errors(context, lambda: [with_severity(context, issue)]), issue)
 
 
-def _issue_of(context: WorkloadContext, missing: list[MissingPods]) -> Issue | None:
-    stuck = [
-        pod
-        for pod in context.pods
-        if (blocks_its_replacement(context, pod) if pod.deleted else pod.pending)
-    ]
-    if not stuck and not missing:
-        return None
-    found = [(pods, _finding_for(context, pods[0])) for pods in _grouped_by_state(context, stuck)]
-    found += [([], uncreated.finding) for uncreated in missing]
-    nearest = next((finding.nearest_nodes for _, finding in found if finding.nearest_nodes), None)
-    # Failures come first, so that a pod that is only starting hides none.
-    found.sort(key=lambda pair: pair[1].cause in _NOT_FAILING or pair[1].hold is not None)
-    lead = _with_changes(context, found[0][1])
-    found[0] = found[0][0], lead
+def _without_cause(context: WorkloadContext, stuck: list[Pod], missing: list[MissingPods]) -> Issue:
     pods = sorted(
         (StuckPod(pod.name, _since(context, pod)) for pod in stuck), key=lambda pod: pod.since
     )
@@ -119,11 +115,29 @@ def _issue_of(context: WorkloadContext, missing: list[MissingPods]) -> Issue | N
         ),
         since=min(times),
         priority=priority,
+        cause=Cause.UNKNOWN,
+        explanation=(),
+        hold=_suppression(context, stuck, priority),
+    )
+
+
+def _with_cause(
+    context: WorkloadContext, outline: Issue, stuck: list[Pod], missing: list[MissingPods]
+) -> Issue:
+    found = [(pods, _finding_for(context, pods[0])) for pods in _grouped_by_state(context, stuck)]
+    found += [([], uncreated.finding()) for uncreated in missing]
+    nearest = next((finding.nearest_nodes for _, finding in found if finding.nearest_nodes), None)
+    # Failures come first, so that a pod that is only starting hides none.
+    found.sort(key=lambda pair: pair[1].cause in _NOT_FAILING or pair[1].hold is not None)
+    lead = _with_changes(context, found[0][1])
+    found[0] = found[0][0], lead
+    issue = replace(
+        outline,
         cause=lead.cause,
         explanation=_explanation(context, found),
         scheduler_said=lead.scheduler_said,
         root=lead.root,
-        hold=_suppression(context, stuck, priority) or lead.hold,
+        hold=outline.hold or lead.hold,
         fixes=lambda: _logging_errors(context, partial(fixes_for, context, lead)),
         nearest_nodes=lambda most: (
             list(_logging_errors(context, partial(nearest, most))) if nearest else []
@@ -132,6 +146,7 @@ def _issue_of(context: WorkloadContext, missing: list[MissingPods]) -> Issue | N
         holders=lead.holders,
         notes=(*lead.notes, *unread_note(context.snapshot, lead.cause)),
     )
+    return issue if issue.hold is outline.hold else _assessed(context, issue)
 
 
 def _grouped_by_state(context: WorkloadContext, stuck: list[Pod]) -> list[list[Pod]]:

@@ -1,7 +1,9 @@
 """Who holds a resource on some nodes."""
 
-from itertools import compress
-from operator import itemgetter
+from bisect import insort
+from collections.abc import Iterator
+from itertools import chain, compress
+from operator import attrgetter
 from typing import NamedTuple
 
 from bot.diagnosis.issue import Holder, Workload
@@ -14,33 +16,26 @@ from bot.model.pods import Pod
 from bot.model.snapshot import memoized_by_namespace
 from bot.model.usage import PodMetrics
 
-_FEW_NODES = 100  # of which only the namespaces that run there are read
+_USUALLY_READ = 12  # holders, which are found without summing those that cannot be among them
+
+Held = tuple[str, Workload, int]  # a namespace, a workload of it, and an amount
 
 
 class _Requests(NamedTuple):
     """What each pod of a workload requests, and where. Columns are summed without a loop."""
 
+    namespace: str
     workload: Workload
+    total: int
     amounts: tuple[int, ...]
     node_names: tuple[str, ...]
 
 
-@memoized
-def amounts_held(
-    snapshot: Snapshot, among: Mask, resource_name: str
-) -> list[tuple[str, Workload, int]]:
-    """Each holder's namespace, workload and amount there, largest first, without daemons."""
-    hosts = snapshot.nodes.names(among)
-    namespaces = set(snapshot.pods_by_namespace)
-    if len(hosts) <= _FEW_NODES:
-        namespaces &= {pod.namespace for host in hosts for pod in snapshot.pods_on(host)}
-    held = [
-        (namespace, workload, amount)
-        for namespace in sorted(namespaces)
-        for workload, amounts, node_names in _requests(snapshot, namespace, resource_name)
-        if (amount := sum(compress(amounts, map(hosts.__contains__, node_names))))
-    ]
-    return sorted(held, key=itemgetter(2), reverse=True)
+def amounts_held(snapshot: Snapshot, among: Mask, resource_name: str) -> Iterator[Held]:
+    """What each workload requests on those nodes, largest first, without daemons."""
+    yield from (first := _largest(snapshot, among, resource_name, _USUALLY_READ))
+    if len(first) == _USUALLY_READ:
+        yield from _largest(snapshot, among, resource_name, None)[_USUALLY_READ:]
 
 
 @memoized
@@ -76,18 +71,34 @@ def is_idle(holder: Holder) -> bool:
     return holder.used is not None and holder.used * 2 < holder.amount
 
 
+@memoized
+def _largest(snapshot: Snapshot, among: Mask, resource_name: str, most: int | None) -> list[Held]:
+    hosts, found = snapshot.nodes.names(among), list[Held]()
+    for namespace, workload, total, amounts, node_names in _by_total(snapshot, resource_name):
+        if most and len(found) >= most and total < found[most - 1][2]:
+            break
+        if amount := sum(compress(amounts, map(hosts.__contains__, node_names))):
+            insort(found, (namespace, workload, amount), key=lambda held: (-held[2], held))
+    return found[:most]
+
+
+@memoized
+def _by_total(snapshot: Snapshot, resource_name: str) -> list[_Requests]:
+    each = (_requests(snapshot, name, resource_name) for name in snapshot.pods_by_namespace)
+    return sorted(chain.from_iterable(each), key=attrgetter("total"), reverse=True)
+
+
 @memoized_by_namespace
 def _requests(snapshot: Snapshot, namespace: str, resource_name: str) -> list[_Requests]:
-    return [
-        _Requests(
-            workload,
-            tuple([pod.requests.get(resource_name, 0) for pod in pods]),
-            tuple([pod.node_name for pod in pods]),
-        )
-        for workload, own in sorted(pods_by_workload(snapshot, namespace).items())
-        if workload.kind != "DaemonSet"  # An operator's workload can have daemons too.
-        if (pods := [pod for pod in own if not is_node_bound(pod)])
-    ]
+    found = []
+    for workload, own in pods_by_workload(snapshot, namespace).items():
+        if workload.kind != "DaemonSet":  # An operator's workload can have daemons too.
+            pods = [pod for pod in own if pod.node_name and not is_node_bound(pod)]
+            amounts = tuple([pod.requests.get(resource_name, 0) for pod in pods])
+            if total := sum(amounts):
+                node_names = tuple([pod.node_name for pod in pods])
+                found.append(_Requests(namespace, workload, total, amounts, node_names))
+    return found
 
 
 @memoized

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from bot import parser
 from bot.diagnosis import Audience
@@ -31,8 +32,16 @@ class AnswerBuilder:
     cache: StateCache
     history: History
 
-    def build(self, query: Query, viewer: Viewer, *, quoted: bool = False) -> Answer:
-        """A `quoted` query is someone's message, of whose names only the stuck ones matter."""
+    def build(self, query: Query, viewer: Viewer) -> Answer:
+        answer = self.outline(query, viewer)
+        items = (item.completed() if item.completed else item for item in answer.items)
+        return replace(answer, items=sorted(items, key=lambda item: item.position))
+
+    def outline(self, query: Query, viewer: Viewer, *, quoted: bool = False) -> Answer:
+        """Leaves each cause to be found if its entry is shown.
+
+        A `quoted` query is someone's message, of whose names only the stuck ones matter.
+        """
         visible, state = self.clusters.views(viewer, query.cluster), self.cache.state
         views = [view for view, _ in visible]
         names = Names([(view.snapshot, audience) for view, audience in visible if view.has_pods])
@@ -97,12 +106,31 @@ class AnswerBuilder:
         namespaces = {named.namespace for named in lookup.targets or acked}
         if lookup.everything and not only_acked:
             namespaces = set(view.snapshot.namespaces)
-        issues = view.issues(set(filter(audience.may_see, namespaces)), lookup.covers)
-        for key in acked if only_acked else issues:
-            if audience.may_see(key.namespace) and lookup.covers(key.namespace, key.workload):
-                item = self.item_for(key, view, audience, issues, state)
-                if (item.ack or not only_acked) and (not query.pasted or _has(item, query.pasted)):
-                    yield item
+        outlines = {
+            view.key_of(outline.issue): outline
+            for outline in view.outlines(set(filter(audience.may_see, namespaces)))
+        }
+
+        @cache
+        def completed(key: IssueKey) -> IssueItem:
+            issues = {key: outlines[key].completed()} if key in outlines else {}
+            return self.item_for(key, view, audience, issues, state)
+
+        for key in acked if only_acked else outlines:
+            if not (audience.may_see(key.namespace) and lookup.covers(key.namespace, key.workload)):
+                continue
+            if not (only_acked or query.pasted):
+                yield IssueItem(
+                    key,
+                    audience,
+                    outlines[key].issue,
+                    cluster_name=view.cluster.name,
+                    completed=partial(completed, key),
+                )
+            elif ((item := completed(key)).ack or not only_acked) and (
+                not query.pasted or _has(item, query.pasted)
+            ):
+                yield item
 
 
 def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:
@@ -110,9 +138,9 @@ def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:
     workloads = [target for target in lookup.targets if target.name]
     namespaces = {target.namespace for target in workloads}
     keys = [
-        key
+        view.key_of(outline.issue)
         for view, audience in visible
-        for key in view.issues({*filter(audience.may_see, namespaces)}, lookup.covers)
+        for outline in view.outlines({*filter(audience.may_see, namespaces)})
     ]
     stuck = [one for one in workloads if any(one.covers(k.namespace, k.workload) for k in keys)]
     return replace(lookup, targets=stuck, unresolved=[]) if stuck else lookup

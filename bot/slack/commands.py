@@ -44,7 +44,7 @@ class CommandHandler:
         except UserError as error:
             return simple(f"{plain(str(error))}\n\n{HELP}")
         return self._overview(asked, viewer) or partial(
-            answer_view, self.answers.build(asked, viewer), page=page, shared=shared
+            answer_view, self.answers.outline(asked, viewer), page=page, shared=shared
         )
 
     def answer_mention(self, text: str, viewer: Viewer, thread: str) -> None:
@@ -77,7 +77,7 @@ class CommandHandler:
         asked = Query(
             tuple(dict.fromkeys(query.words_of(text))), pasted=query.scheduler_message(text)
         )
-        return partial(answer_view, self.answers.build(asked, viewer, quoted=True))
+        return partial(answer_view, self.answers.outline(asked, viewer, quoted=True))
 
     def _overview(self, asked: Query, viewer: Viewer) -> Renderer | None:
         if asked.without:

@@ -1,12 +1,13 @@
 """A cluster's snapshot at one time, together with the health of its watches."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from bot.diagnosis import Issue, Policy, Workload, diagnose
+from bot.diagnosis import Issue, Policy
+from bot.diagnosis.find_issues import Outline, outlines
 from bot.model import KINDS, Snapshot
 from bot.model.workloads import Namespace
 from bot.tracking.records import IssueKey
@@ -76,16 +77,23 @@ class ClusterView:
         scope = self.snapshot.scope
         return self.has_pods and (scope is None or namespace in scope)
 
+    def outlines(self, namespaces: Collection[str] | None = None) -> Iterator[Outline]:
+        return outlines(
+            self.snapshot, self.now, self.cluster.policy, namespaces if self.has_pods else ()
+        )
+
     def issues(
-        self,
-        namespaces: Collection[str] | None = None,
-        wanted: Callable[[str, Workload], bool] = lambda _namespace, _workload: True,
+        self, namespaces: Collection[str] | None = None, pause: Callable[[], object] = lambda: None
     ) -> Issues:
-        if not self.has_pods:
-            return {}
-        found = diagnose(self.snapshot, self.now, self.cluster.policy, namespaces, wanted)
-        key = self.cluster.key
-        return {IssueKey(key, issue.namespace, *issue.workload): issue for issue in found}
+        """`pause` is called before each workload is diagnosed."""
+        found = []
+        for outline in self.outlines(namespaces):
+            pause()
+            found.append(outline.completed())
+        return {self.key_of(issue): issue for issue in sorted(found, key=lambda one: one.position)}
+
+    def key_of(self, issue: Issue) -> IssueKey:
+        return IssueKey(self.cluster.key, issue.namespace, *issue.workload)
 
     def namespace_ref(self, namespace: str) -> NamespaceRef:
         found = self.snapshot.get(Namespace, namespace)

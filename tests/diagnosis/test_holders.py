@@ -1,9 +1,14 @@
+from collections import Counter
+from random import Random
+
+import pytest
+
 from bot.diagnosis import Audience, ChangeKind
 from bot.diagnosis.holders import amounts_held
 from bot.diagnosis.text import plain
 from bot.model import KINDS, Store
 from tests.diagnosis.examples import N1, web
-from tests.support.builders import ago, deployment, manifest, node, owned, pod, slim
+from tests.support.builders import ago, deployment, manifest, node, owned, pod, slim, snapshot
 from tests.support.rollouts import established
 from tests.support.stuck import marked, outlines, the_issue, with_pods
 
@@ -73,15 +78,15 @@ def test_a_workload_that_came_later_and_took_the_room_is_a_change():
     assert the_issue(N1, ours, old_hand).changed == ()
 
 
-def test_holders_on_many_nodes_follow_a_change_of_pods():
+def test_holders_follow_a_change_of_pods():
     nodes = [node(f"n{number}") for number in range(120)]
     store = Store(
         map(slim, [*nodes, pod("etl", "data", on="n1", cpu=2), pod("db", on="n2", cpu=1)])
     )
 
     def amounts():
-        snapshot = store.snapshot()
-        return [amount for *_, amount in amounts_held(snapshot, snapshot.nodes.all, "cpu")]
+        taken = store.snapshot()
+        return [amount for *_, amount in amounts_held(taken, taken.nodes.all, "cpu")]
 
     assert amounts() == [2000, 1000]
     store.put(slim(pod("cache", on="n3", cpu=3)))
@@ -89,3 +94,19 @@ def test_holders_on_many_nodes_follow_a_change_of_pods():
     assert amounts() == [3000, 1000]
     store.remove(KINDS["Node"], ("", "n3"))
     assert amounts() == [1000]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_amounts_held_are_the_sums_of_pods_on_those_nodes_largest_first(seed):
+    random, names = Random(seed), [f"n{number}" for number in range(6)]
+    chosen, pods, sums = random.sample(names, 3), [], Counter()
+    for number in range(150):
+        app, host, cores = f"app-{random.randrange(40)}", random.choice(names), random.randint(1, 3)
+        pods.append(owned(pod(f"pod-{number}", on=host, cpu=cores), "StatefulSet", app))
+        sums[app] += 1000 * cores * (host in chosen)
+    taken = snapshot(*map(node, names), *pods)
+
+    held = amounts_held(taken, taken.nodes.named(chosen), "cpu")
+
+    expected = sorted((+sums).items(), key=lambda pair: (-pair[1], pair[0]))
+    assert [(workload.name, amount) for _, workload, amount in held] == expected

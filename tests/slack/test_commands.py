@@ -236,3 +236,15 @@ def test_the_socket_comes_back(slack, start, fault):
     getattr(slack.faults, fault)()
     assert slack.wait_for(lambda: slack.connections) != [0]
     assert "web" in ask(slack, "shop").readable
+
+
+def test_workloads_that_turn_out_to_be_queued_move_behind_the_others_on_every_page(slack, start):
+    gates = [{"name": "example.com/queue"}]
+    queued = [made for n in range(12) for made in stuck(f"a-{n}", schedulingGates=gates)]
+    start(*queued, *distinct(12))
+    pages = [ask(slack, "shop")]
+    while "Show more" in pages[-1].labels:
+        pages.append(slack.click(pages[-1], "Show more").answer())
+
+    shown = [name for page in pages for name in re.findall(r"· (\w+-\d+) · ", page.readable)]
+    assert shown == [*sorted(f"app-{n}" for n in range(12)), *sorted(f"a-{n}" for n in range(12))]

@@ -9,8 +9,8 @@ from itertools import islice, takewhile
 from bot.diagnosis.causes.blockers import Explainers
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.holders import amounts_held, holder_of, is_idle, pods_of, with_usage
-from bot.diagnosis.issue import ChangeKind, Holder, RecentChange, Workload
+from bot.diagnosis.holders import Held, amounts_held, holder_of, is_idle, pods_of, with_usage
+from bot.diagnosis.issue import ChangeKind, Holder, RecentChange
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.pod_fit import is_device
@@ -77,7 +77,7 @@ class HeldRoom:
     def name_of(self, holder: Holder) -> Span:
         return workload_name(holder.namespace, holder.workload, self.context.namespace)
 
-    def _others(self) -> Iterator[tuple[str, Workload, int]]:
+    def _others(self) -> Iterator[Held]:
         own = self.context.namespace, self.context.workload
         amounts = amounts_held(self.context.snapshot, self.nodes, self.resource)
         return (held for held in amounts if held[:2] != own)

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from bot.diagnosis.advice import advice
@@ -147,7 +148,7 @@ class MissingPods(NamedTuple):
     owner: Workload
     missing: int
     since: datetime
-    finding: Finding
+    finding: Callable[[], Finding]
 
 
 def missing_pods(snapshot: Snapshot, namespace: str) -> Iterator[MissingPods]:
@@ -171,13 +172,15 @@ def _made(snapshot: Snapshot, namespace: str) -> Counter[Workload]:
     return Counter(Workload(owner.kind, owner.name) for owner in owners if owner)
 
 
-def _refused(snapshot: Snapshot, controller: Controller) -> tuple[datetime, Finding] | None:
+def _refused(
+    snapshot: Snapshot, controller: Controller
+) -> tuple[datetime, Callable[[], Finding]] | None:
     if controller.kind in {"ReplicaSet", "ReplicationController"}:
         failure = find_condition(controller.status.conditions, "ReplicaFailure")
         if not failure or (failure.status, failure.reason) != ("True", "FailedCreate"):
             return None
         since = failure.last_transition_time or EPOCH
-        return since, _refusal_of(snapshot, controller, failure.message)
+        return since, partial(_refusal_of, snapshot, controller, failure.message)
     events = [
         event
         for event in snapshot.events_about(controller.kind, *controller.key)
@@ -192,7 +195,7 @@ def _refused(snapshot: Snapshot, controller: Controller) -> tuple[datetime, Find
     ):
         return None
     since = min(event.first_seen for event in events)
-    return since, _refusal_of(snapshot, controller, events[-1].text)
+    return since, partial(_refusal_of, snapshot, controller, events[-1].text)
 
 
 def _refusal_of(snapshot: Snapshot, controller: Controller, message: str) -> Finding:

@@ -1,9 +1,10 @@
 """The answer to /pending."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from bisect import insort
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice, takewhile
 
 from bot.diagnosis.text import counted
 from bot.slack.controls import Action, ControlRef
@@ -47,10 +48,12 @@ def answer_view(
     answer: Answer, budget: int, page: ControlRef | None = None, shared: str = ""
 ) -> Message:
     """Renders a private page. `shared` says what became of Share, and replaces that button."""
-    items, page = answer.items, page or ControlRef()
+    items, page = [*answer.items], page or ControlRef()
     start = page.start
     if page.cursor:
-        start = bisect_left(items, page.cursor, key=lambda item: item.position)
+        start = sum(
+            1 for _ in takewhile(lambda item: item.position < page.cursor, _completing(items))
+        )
     start = start if start < len(items) else 0
 
     def ref(first: int) -> ControlRef:
@@ -72,8 +75,18 @@ def answer_view(
         footer = context(position, left_out, *answer.footnotes, dotted(as_of(answer.now), shared))
         return footer + actions(*row)
 
-    entries = (entry(item, _naming(answer), answer.now, ref(start)) for item in items[start:])
+    naming, on_page = _naming(answer), islice(_completing(items), start, None)
+    entries = (entry(item, naming, answer.now, ref(start)) for item in on_page)
     return fitted(*_head(answer), entries, tail, budget)
+
+
+def _completing(items: list[IssueItem]) -> Iterator[IssueItem]:
+    """Yields the items in their final order, and replaces each outline as it is reached."""
+    for index in range(len(items)):
+        while completed := items[index].completed:
+            del items[index]
+            insort(items, completed(), lo=index, key=lambda item: item.position)
+        yield items[index]
 
 
 def public_answer_view(answer: Answer, budget: int, shared_by: str = "") -> Message:

@@ -1,8 +1,9 @@
 """One workload's entry, as answers and digests show it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from bot.diagnosis import Audience, Cause, Fix, Issue, Severity, SuppressionReason
 from bot.diagnosis.issue import FixKind, Tier
@@ -39,6 +40,8 @@ class IssueItem:
     ack: Ack | None = None
     cluster_name: str = ""
     earlier: int = 0  # how many issues of this workload have ended lately
+    # Set while the issue is an outline. Its cause can only move it back in the order.
+    completed: "Callable[[], IssueItem] | None" = None
 
     @property
     def stuck(self) -> int:
@@ -48,7 +51,7 @@ class IssueItem:
     def since(self) -> datetime | None:
         return min((known.since for known in (self.issue, self.episode) if known), default=None)
 
-    @property
+    @cached_property
     def position(self) -> str:
         """A sort key for the worst first. It is text, so that a button can carry it."""
         rank = "9"

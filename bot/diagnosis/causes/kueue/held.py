@@ -1,7 +1,8 @@
 """Finds what Kueue holds: suspended jobs, which have no pods, and gated pods."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
@@ -26,7 +27,7 @@ _POD_GROUP = f"{GROUP}/pod-group-name"
 
 def suspended(
     snapshot: Snapshot, namespace: str
-) -> Iterator[tuple[Workload, int, datetime, Finding]]:
+) -> Iterator[tuple[Workload, int, datetime, Callable[[], Finding]]]:
     """Each job that Kueue holds, of whatever kind, with its number of pods and since when."""
     workloads = _by_owner(snapshot, namespace)
     for job in snapshot.all(Job, namespace):
@@ -41,7 +42,7 @@ def suspended(
                 own,
                 job.desired,
                 since,
-                not_admitted(Queued(snapshot, namespace, own, queue, workload)),
+                partial(not_admitted, Queued(snapshot, namespace, own, queue, workload)),
             )
     for owner, workload in workloads.items():
         is_custom = owner.kind not in {"Pod", *CONTROLLERS}
@@ -49,7 +50,7 @@ def suspended(
             pods = sum(pod_set.count for pod_set in workload.spec.pod_sets)
             if pods and owner not in pods_by_workload(snapshot, namespace):
                 queued = Queued(snapshot, namespace, owner, workload.spec.queue_name, workload)
-                yield owner, pods, _since(workload), not_admitted(queued)
+                yield owner, pods, _since(workload), partial(not_admitted, queued)
 
 
 def gated(context: WorkloadContext, pod: Pod) -> Finding | None:

@@ -75,7 +75,7 @@ class Snapshot:
         """Just one namespace's objects, with its pods in `pods_by_namespace` alone."""
         if part := self.parts.get(namespace):
             return part
-        if self.scope == frozenset([namespace]):
+        if self.nodes is _NO_NODES and self.scope == frozenset([namespace]):  # It is that part.
             return self
         keys = ((type_, namespace) for type_ in _types(self))
         objects = {key: self.objects[key] for key in keys if key in self.objects}

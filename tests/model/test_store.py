@@ -196,6 +196,15 @@ def test_a_sweep_frees_the_specs_of_pods_that_are_gone_unless_another_cluster_is
     assert is_shared_after_churn()
 
 
+def test_a_bot_that_watches_one_namespace_keeps_what_it_knows_when_a_node_changes():
+    store, scope = Store([slim(pod("web"))]), frozenset(["shop"])
+    shop = store.snapshot(scope=scope).in_namespace("shop")
+
+    store.put(slim(node("n1")))
+
+    assert store.snapshot(scope=scope).in_namespace("shop") is shop
+
+
 def test_what_is_known_of_a_namespace_lasts_until_that_namespace_changes():
     store = Store([slim(pod("web")), slim(pod("etl", "ml"))])
     shop, ml = map(store.snapshot().in_namespace, ["shop", "ml"])

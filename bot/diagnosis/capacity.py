@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bot.diagnosis.audience import Audience
 from bot.diagnosis.autoscaling.node_groups import ScalingGroup, scaling_groups
 from bot.diagnosis.autoscaling.node_pools import room_left
+from bot.diagnosis.autoscaling.pool_purpose import names_accelerator
 from bot.diagnosis.holders import amounts_held, holder_of
 from bot.diagnosis.issue import Holder, Workload
 from bot.diagnosis.owners import owner_chain
@@ -306,12 +307,8 @@ def _closes(one: Taint) -> bool:
 @memoized
 def _allocatable(nodes: NodeTable, among: Mask) -> dict[str, int]:
     size = total(host.allocatable for host in nodes.members(among))
-    shown = ["cpu", "memory", *sorted(filter(_is_accelerator, size))]
+    shown = ["cpu", "memory", *sorted(filter(names_accelerator, size))]
     return {key: size[key] for key in shown if size.get(key)}
-
-
-def _is_accelerator(key: str) -> bool:
-    return any(word in key.lower() for word in ("gpu", "nvidia.com/", "/tpu", "/neuron", "/gaudi"))
 
 
 def _control_plane(nodes: NodeTable) -> Mask:

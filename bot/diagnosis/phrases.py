@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from bot.diagnosis.issue import Workload
-from bot.diagnosis.text import Role, Span, Text, joined, listed, name, node, say, taint
+from bot.diagnosis.text import Piece, Role, Span, Text, joined, listed, name, node, say, taint
 from bot.fit.node_affinity import NAME_FIELD
 from bot.model import Snapshot
 from bot.model.memo import memoized
@@ -38,6 +38,14 @@ def pod_names(pods: Sequence[Pod], reader_namespace: str, most: int = 2) -> Text
 def workload_name(namespace: str, workload: Workload, reader_namespace: str) -> Span:
     shown = workload.name if namespace == reader_namespace else f"{namespace}/{workload.name}"
     return Span(Role.NAME, shown, namespace)
+
+
+def holder_list(holders: Sequence[tuple[Span, Piece]], hidden: Piece, most: int = 3) -> Text:
+    """Gives "a (2), b (1), 4 more and other namespaces (3)"."""
+    named = [say("{} ({})", *holder) for holder in holders[:most]]
+    more = [f"{len(holders) - most} more"] if holders[most:] else []
+    others = [say("other namespaces ({})", hidden)] if hidden else []
+    return listed([*named, *more, *others], most + 2)
 
 
 def namespace_name(namespace: str) -> Span:

@@ -127,9 +127,11 @@ class AnswerBuilder:
                     cluster_name=view.cluster.name,
                     completed=partial(completed, key),
                 )
-            elif ((item := completed(key)).ack or not only_acked) and (
-                not query.pasted or _has(item, query.pasted)
-            ):
+                continue
+            item = completed(key)
+            if only_acked and not item.ack:
+                continue
+            if not query.pasted or _has(item, query.pasted):
                 yield item
 
 

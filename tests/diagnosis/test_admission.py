@@ -52,6 +52,13 @@ def test_finished_pods_are_cleared_before_their_count_is_raised(phase, first):
     assert outlines(issue)[0][0] == first
 
 
+@pytest.mark.parametrize(("hard", "is_slip"), [("64", True), ("512Mi", False), ("0", False)])
+def test_a_quota_of_a_few_bytes_is_said_to_lack_its_unit(hard, is_slip):
+    issue = the_issue(N1, never_created(over_quota("requests.memory", "1Gi", 0, hard)))
+
+    assert (f"requests.memory: {hard}" in marked(issue.explanation)) == is_slip
+
+
 def test_a_message_that_was_cut_short_is_still_explained():
     issue = the_issue(N1, never_created(over_quota("memory", "1Gi", "2Gi", "2G...")))
 

@@ -102,6 +102,13 @@ def test_the_clusters_limit_is_read_in_both_wordings(said):
     assert outlines(the_issue(FULL, told(REFUSED + said)))[0] == ("raise-limit",)
 
 
+def test_every_resource_of_an_exceeded_quota_is_named():
+    said = '1 exceeded quota: "cluster-wide", resources: cpu, memory'
+    explanation = plain(the_issue(FULL, told(REFUSED + said)).explanation)
+
+    assert "no more cpu or memory" in explanation
+
+
 def test_a_higher_maximum_is_not_offered_for_a_pod_that_is_too_big_for_the_group():
     status = autoscaler_status(group(WORKERS, 3, 3))
     issue = the_issue(FULL, status, told(REFUSED + "1 max node group size reached", cpu=8))

@@ -27,6 +27,15 @@ def test_the_holders_of_devices_are_workloads_with_a_count_and_an_age():
     assert ("free-holder", "lab/notebook") in outlines(issue)
 
 
+def test_a_claim_that_outlived_its_pod_is_named_as_the_holder():
+    left = d.allocated(d.resource_claim("run-7", namespace="lab"), "n1", ["gpu-0", "gpu-1"], "done")
+    issue = the_issue(*claiming(), left)
+
+    [holder] = issue.holders
+    assert (holder.workload, holder.amount, holder.pods) == (("ResourceClaim", "run-7"), 2000, 0)
+    assert ("free-holder", "lab/run-7") in outlines(issue)
+
+
 def test_hidden_holders_of_devices_are_one_amount():
     issue = the_issue(*claiming(), notebooks("gpu-0", "gpu-1"))
     reader = Audience(lambda namespace: namespace == "shop")

@@ -34,6 +34,14 @@ def test_no_one_is_blamed_for_a_pod_that_is_too_big_for_any_node():
     assert holders(the_issue(N1, pod("etl", on="n1", cpu=3), web(cpu=8))) == []
 
 
+@pytest.mark.parametrize(("theirs", "is_named"), [(0, True), (100, False)])
+def test_a_pod_that_never_preempts_says_so_only_where_preempting_would_help(theirs, is_named):
+    holder = pod("etl", on="n1", cpu=3, priority=theirs)
+    issue = the_issue(N1, holder, web(cpu=2, priority=100, preemptionPolicy="Never"))
+
+    assert ("preemptionPolicy: Never" in marked(issue.explanation)) == is_named
+
+
 def test_an_idle_holder_is_the_one_to_ask():
     usage = manifest("PodMetrics", "idle", containers=[{"usage": {"cpu": "150000000n"}}])
     pods = [pod("busy", on="n1", cpu="2100m"), pod("idle", on="n1", cpu="1900m")]

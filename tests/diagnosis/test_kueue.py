@@ -39,6 +39,11 @@ def in_part():
     return [job, workload]
 
 
+def untried():
+    job, workload = queued_job()
+    return [job, workload | {"status": {}}]
+
+
 OURS = cluster_queue(cohortName="all")
 CAN_WAIT = {
     "quota in use": [cluster_queue(used=6), queued_job()],
@@ -52,6 +57,8 @@ CAN_WAIT = {
     ],
     "it may start in part": [cluster_queue(used=8), in_part()],
     "Kueue knows better": [cluster_queue(), big(said=ALL + IN_USE)],
+    "not yet tried, in a full queue": [cluster_queue(used=8), untried()],
+    "not yet tried, behind another": [cluster_queue(), queued_job("etl", priority=1), untried()],
     "deactivated by hand": [cluster_queue(), queued_job(active=False)],
 }
 CANNOT = {
@@ -90,6 +97,7 @@ CANNOT = {
         [cluster_queue(queueingStrategy="StrictFIFO"), big(name="huge", priority=1), queued_job()],
         ["research", "shop/huge"],
     ),
+    "never tried, though there is room": ([cluster_queue(), untried()], ["research"]),
     "no flavor suits": (
         [cluster_queue(), queued_job(said=ALL + "flavor standard doesn't match node affinity")],
         [],

@@ -11,7 +11,7 @@ from bot.model.node_pools import NodePool
 from bot.model.podspec import PodSpec, requests_of
 from bot.model.selectors import Requirement
 
-_ACCELERATOR = re.compile(r"gpu|nvidia|accelerator|neuron|\btpu", re.IGNORECASE)
+_ACCELERATOR = re.compile(r"gpu|nvidia|accelerator|neuron|gaudi|\btpu", re.IGNORECASE)
 _TYPE_LABELS = ("/instance-category", "/instance-family", "/instance-type", "/sku-family")
 # AWS's g, p, inf and trn, and Azure's N.
 _ACCELERATED_TYPE = re.compile(r"(?:g|p|inf|trn)(?:\d[\w-]*(?:\.\w+)?)?|N|Standard_N\w+")

@@ -1,5 +1,6 @@
 """Device claims for which too few devices are free, and who holds the others."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.devices import describe_needs, most_on_a_node
 from bot.diagnosis.issue import Cause, Holder, SharedCause, Workload
 from bot.diagnosis.owners import owner_chain
-from bot.diagnosis.phrases import workload_name
+from bot.diagnosis.phrases import holder_list, workload_name
 from bot.diagnosis.text import Span, Text, listed, node, per_reader, resource, say
 from bot.fit.devices import claims
 from bot.fit.devices.inventory import Devices
@@ -17,7 +18,7 @@ from bot.model.node_masks import union
 from bot.model.pods import Pod
 from bot.model.quantities import UNIT
 
-_MOST_NAMED = 3
+_Use = tuple[int, Pod | None]  # a device, and who has it
 
 
 class HeldDevices(BlockerExplainer[DevicesInUse]):
@@ -38,13 +39,15 @@ class HeldDevices(BlockerExplainer[DevicesInUse]):
     def holders(self) -> list[Holder]:
         """The workloads that hold such devices on the nearest node, largest first."""
         there = self.wanted & reach_of(self.nearest[1], self.pod_fit.overlay)
-        users: dict[tuple[str, Workload], list[tuple[int, Pod]]] = {}
+        users = defaultdict[tuple[str, Workload], list[_Use]](list)
         for device, claim in enumerate(claims.holding(self.snapshot, there)):
             present = self.snapshot.pods_by_namespace.get(claim.namespace, {})
-            for user in claim.status.reserved_for:
-                if pod := present.get((claim.namespace, user.name)):
-                    key = pod.namespace, owner_chain(self.snapshot, pod)[-1]
-                    users.setdefault(key, []).append((device, pod))
+            keys = ((claim.namespace, user.name) for user in claim.status.reserved_for)
+            pods = [present[key] for key in keys if key in present]
+            for pod in pods:
+                users[claim.namespace, owner_chain(self.snapshot, pod)[-1]].append((device, pod))
+            if not pods:  # It has stayed allocated after them.
+                users[claim.namespace, Workload("ResourceClaim", claim.name)].append((device, None))
         found = (self._holder(*key, uses) for key, uses in sorted(users.items()))
         return sorted(found, key=lambda holder: -holder.amount)
 
@@ -85,10 +88,11 @@ class HeldDevices(BlockerExplainer[DevicesInUse]):
     def _classes(self) -> Text:
         return say("the class {}", listed([*map(resource, self.blocker.class_names)], last="or"))
 
-    def _holder(self, namespace: str, workload: Workload, uses: list[tuple[int, Pod]]) -> Holder:
+    def _holder(self, namespace: str, workload: Workload, uses: list[_Use]) -> Holder:
         """Pods can share a device, and a pod can have several."""
-        devices, pods = {device for device, _ in uses}, {pod.key for _, pod in uses}
-        since = min(pod.created for _, pod in uses)
+        devices = {device for device, _ in uses}
+        pods = {pod.key: pod.created for _, pod in uses if pod}
+        since = min(pods.values(), default=EPOCH)
         return Holder(
             namespace,
             workload,
@@ -99,17 +103,12 @@ class HeldDevices(BlockerExplainer[DevicesInUse]):
         )
 
     def _held_by(self, may_see: Callable[[str], bool]) -> Text:
-        shares = [
-            say(
-                "{} ({}{})",
-                self.name_of(holder),
-                holder.amount // UNIT,
-                f", for {self.context.age(holder.since)}" if holder.since else "",
-            )
-            for holder in self.holders
-            if may_see(holder.namespace)
-        ]
+        seen = [holder for holder in self.holders if may_see(holder.namespace)]
         hidden = sum(holder.amount for holder in self.holders if not may_see(holder.namespace))
-        rest = [say("other namespaces ({})", hidden // UNIT)] if hidden else []
-        who = listed(shares + rest, _MOST_NAMED)
+        who = holder_list([(self.name_of(one), self._share(one)) for one in seen], hidden // UNIT)
         return say("On {} they are held by {}.", node(self.nearest[1]), who)
+
+    def _share(self, holder: Holder) -> str:
+        since = f", for {self.context.age(holder.since)}" if holder.since else ""
+        unused = "" if holder.pods else ", a claim with no running pod"
+        return f"{holder.amount // UNIT}{since}{unused}"

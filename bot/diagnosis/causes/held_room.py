@@ -12,19 +12,9 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.holders import Held, amounts_held, holder_of, is_idle, pods_of, with_usage
 from bot.diagnosis.issue import ChangeKind, Holder, RecentChange
 from bot.diagnosis.owners import controller_of
-from bot.diagnosis.phrases import workload_name
+from bot.diagnosis.phrases import holder_list, workload_name
 from bot.diagnosis.pod_fit import is_device
-from bot.diagnosis.text import (
-    Span,
-    Text,
-    amount,
-    joined,
-    listed,
-    measure,
-    per_reader,
-    resource,
-    say,
-)
+from bot.diagnosis.text import Span, Text, amount, joined, measure, per_reader, resource, say
 from bot.model.node_masks import Mask, union
 from bot.model.quantities import UNIT
 
@@ -124,19 +114,11 @@ class HeldRoom:
                 "{} holds {} there{}.", self.name_of(named[0]), held, facts and say(" ({})", facts)
             )
         shares = [
-            say(
-                "{} ({})",
-                self.name_of(holder),
-                joined([amount(self.resource, holder.amount), self._facts(holder)], ", "),
-            )
-            for holder in named
+            (self.name_of(one), joined([amount(self.resource, one.amount), self._facts(one)], ", "))
+            for one in named
         ]
-        rest = [say("other namespaces ({})", amount(self.resource, hidden))] if hidden else []
-        return say(
-            "The largest holders of {} there are {}.",
-            resource(self.resource),
-            listed(shares + rest, 4),
-        )
+        who = holder_list(shares, hidden and amount(self.resource, hidden))
+        return say("The largest holders of {} there are {}.", resource(self.resource), who)
 
     def _facts(self, holder: Holder) -> Text:
         age = self.context.age(holder.since) if holder.since else ""

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from msgspec import structs
+
 from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.blockers import Explainers, explainer_for, nearest_first
@@ -24,9 +26,21 @@ from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.volumes import VolumeNodeConflict, stranded_claims
 from bot.diagnosis.issue import BlockerReport, Cause, FixKind, NodeReport, SharedCause, Tier
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
-from bot.diagnosis.text import Text, counted, joined, listed, measure, node, plain, say, sentence
+from bot.diagnosis.text import (
+    Text,
+    counted,
+    joined,
+    listed,
+    measure,
+    name,
+    node,
+    plain,
+    say,
+    sentence,
+)
 from bot.fit import Blocker
 from bot.fit.node_affinity import selected
+from bot.fit.preemption import preemption
 from bot.fit.volume_binding import ClaimUnusable, VolumeAffinityUnmet
 from bot.fit.volume_restrictions import ClaimInUse
 from bot.model.node_masks import union
@@ -67,11 +81,10 @@ def _on_intended_nodes(pod_fit: PodFit, trusted: bool) -> Finding:
     held = held_room(lead) or held_room(
         next((causes for _, causes in shown if len(causes) == 1), [])
     )
+    elsewhere = (sentence(_clause(*other)) for other in shown)
     finding = Finding(
         min(lead, key=lambda cause: cause.cause is Cause.RESOURCES).cause,
-        joined(
-            [*_placement_limits(pod_fit), leading, *(sentence(_clause(*other)) for other in shown)]
-        ),
+        joined([*_placement_limits(pod_fit), leading, *elsewhere, _never_preempts(pod_fit)]),
         no_fit=NoFit(pod_fit, lead, trusted),
         evidence=(held,) if held and not lost else (),
         holders=tuple(next((one.others[:5] for one in lead if isinstance(one, HeldDevices)), ())),
@@ -92,6 +105,17 @@ def _on_intended_nodes(pod_fit: PodFit, trusted: bool) -> Finding:
     roots = (cause.root() for cause in (*unhealthy, *(lead if len(lead) == 1 else [])))
     repairs = [] if isinstance(lead[0], UnhealthyNode) else [*map(_repair, unhealthy[:1])]
     return replace(finding, advice=repairs, root=next(filter(None, roots), None))
+
+
+def _never_preempts(pod_fit: PodFit) -> Text:
+    pod = pod_fit.pod
+    if pod.spec.preemption_policy != "Never":
+        return ()
+    willing = pod.with_spec(structs.replace(pod.spec, preemption_policy="PreemptLowerPriority"))
+    if not preemption(willing, pod_fit.overlay, pod_fit.intended):
+        return ()
+    policy = name("preemptionPolicy: Never")
+    return say("It outranks pods that hold the room, but with {} it evicts none.", policy)
 
 
 def _is_for_devices(explainers: Explainers) -> bool:
@@ -164,13 +188,13 @@ def _roomiest_first(group: NodeGroup) -> Iterator[str]:
     short = (asked for asked in requests if pod_fit.overlay.lacking(asked, requests[asked]) & left)
     resource_name = next(short, "pods")
     while left:
-        name = pod_fit.overlay.roomiest(left, resource_name).name
-        left &= ~pod_fit.nodes.bit(name)
-        yield name
+        node_name = pod_fit.overlay.roomiest(left, resource_name).name
+        left &= ~pod_fit.nodes.bit(node_name)
+        yield node_name
 
 
-def _report(pod_fit: PodFit, name: str) -> NodeReport:
-    alone = NodeGroup(pod_fit, pod_fit.nodes.bit(name))
+def _report(pod_fit: PodFit, node_name: str) -> NodeReport:
+    alone = NodeGroup(pod_fit, pod_fit.nodes.bit(node_name))
     reports = (
         BlockerReport(blocker.kind.value, evidence, text)
         for blocker in alone.blockers
@@ -178,7 +202,7 @@ def _report(pod_fit: PodFit, name: str) -> NodeReport:
             blocker.evidence(alone.first), explainer_for(blocker, alone).itemised(), strict=True
         )
     )
-    return NodeReport(name, tuple(reports))
+    return NodeReport(node_name, tuple(reports))
 
 
 def _placement_limits(pod_fit: PodFit) -> Iterator[Text]:

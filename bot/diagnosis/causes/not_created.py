@@ -22,7 +22,7 @@ from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH, find_condition
 from bot.model.podspec import requests_of
-from bot.model.quantities import parse_quantity
+from bot.model.quantities import MI, is_bytes, parse_quantity
 from bot.model.snapshot import memoized_by_namespace
 from bot.model.workloads import Controller, ResourceQuota
 
@@ -219,7 +219,16 @@ def _over_quota(
     quota = snapshot.get(ResourceQuota, exceeded.name, controller.namespace)
     is_changed = quota and not exceeded.limits.items() <= quota.status.hard.items()
     since = "That was at the last try, and the quota has been changed since." if is_changed else ""
-    return replace(finding, text=joined([finding.text, since]), advice=(), evidence=(exceeded,))
+    text = joined([finding.text, since or _without_unit(exceeded)])
+    return replace(finding, text=text, advice=(), evidence=(exceeded,))
+
+
+def _without_unit(exceeded: ExceededQuota) -> Text:
+    for key, limit in exceeded.limits.items():
+        if is_bytes(key.rpartition(".")[2]) and 0 < limit < MI:
+            written = name(f"{key}: {exceeded.allowed[key]}")
+            return say("{} counts bytes, so it probably lacks a unit such as Gi.", written)
+    return ()
 
 
 def _unit_slip(

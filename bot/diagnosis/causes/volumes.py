@@ -147,7 +147,7 @@ class VolumeNodeConflict(BlockerExplainer[VolumeAffinityUnmet]):
         return say("cannot reach the volume of the claim {}", name(self.blocker.claim.name))
 
     def headline(self) -> Text:
-        if host := local_volume_host(self.blocker):
+        if host := sole_host(self.blocker.place):
             return say(
                 "The volume of the claim {} is on the disk of {}, which is no longer in the "
                 "cluster.",
@@ -165,14 +165,10 @@ class StrandedClaim(NamedTuple):
     host: str
 
 
-def local_volume_host(blocker: VolumeAffinityUnmet) -> str | None:
-    return sole_host(blocker.place)
-
-
 def stranded_claims(pod_fit: PodFit) -> list[StrandedClaim]:
     nodes, by_host = pod_fit.nodes, defaultdict(list)
     for blocker in pod_fit.fit.blockers:
-        if isinstance(blocker, VolumeAffinityUnmet) and (host := local_volume_host(blocker)):
+        if isinstance(blocker, VolumeAffinityUnmet) and (host := sole_host(blocker.place)):
             reachable = nodes.members(nodes.all & ~blocker.nodes)
             if all(map(down_taint_key, reachable)):
                 by_host[host].append(blocker.claim.name)

@@ -10,7 +10,8 @@ from bot.diagnosis.autoscaling.demand import nodes_needed, replicas_per_node, ro
 from bot.diagnosis.autoscaling.node_pools import pool_fits
 from bot.diagnosis.autoscaling.outlook import can_use_new_node, models_for
 from bot.diagnosis.causes.blockers import explainer_for
-from bot.diagnosis.causes.volumes import VolumeNodeConflict, local_volume_host
+from bot.diagnosis.causes.local_volumes import sole_host
+from bot.diagnosis.causes.volumes import VolumeNodeConflict
 from bot.diagnosis.phrases import requirements
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
 from bot.diagnosis.preflight.node_choice import ChosenNodes
@@ -126,7 +127,7 @@ class MissingRoom:
 def _is_tied(pod_fit: PodFit) -> bool:
     """Whether the pod or its volume names its node, so that no new one would do."""
     on_disk = any(
-        isinstance(blocker, VolumeAffinityUnmet) and local_volume_host(blocker)
+        isinstance(blocker, VolumeAffinityUnmet) and sole_host(blocker.place)
         for blocker in pod_fit.fit.blockers
     )
     return on_disk or all(

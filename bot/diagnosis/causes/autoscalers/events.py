@@ -22,7 +22,7 @@ from bot.model.events import Event
 from bot.model.pods import Pod
 from bot.parser import Obstacle, Refusal, ScaleUp, ScaleUpOutcome, parse_scale_up
 
-_QUOTA = re.compile(r'exceeded quota: "([^"]+)", resources: ([\w./-]+)')
+_QUOTA = re.compile(r'exceeded quota: "([^"]+)", resources: ([\w./-]+(?:, ?[\w./-]+)*)')
 _OBSTACLES = {
     Obstacle.AT_MAXIMUM: "the node group is at its maximum size",
     Obstacle.BACKOFF: "it is pausing after a failed attempt",
@@ -120,6 +120,7 @@ def describe_refusal(refusal: Refusal, snapshot: Snapshot) -> Text:
     if refusal.reason:
         return say("on a new one{}, {}", pool, describe_reason(refusal.reason))
     if limited := _QUOTA.search(refusal.raw):
-        return say("its quota {} allows no more {}", name(limited[1]), resource(limited[2]))
+        resources = listed([resource(one.strip()) for one in limited[2].split(",")], last="or")
+        return say("its quota {} allows no more {}", name(limited[1]), resources)
     words = _OBSTACLES.get(refusal.obstacle) or quote(refusal.raw.rstrip("."), snapshot, 200)
     return say("{}{}", words, pool)

@@ -67,11 +67,11 @@ def _invalid(queued: Queued, message: str) -> Finding | None:
     return never(text, advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, *look))
 
 
-def _without_workload(queued: Queued) -> Finding:
-    """Kueue makes one within seconds, so the ordinary grace time is its deadline."""
-    text = say("Kueue has made no Workload for it, so it is not in {}.", name(queued.queue_name))
+def _unattended(queued: Queued, text: Text) -> Finding:
+    """Kueue acts within seconds, so the ordinary grace time is its deadline."""
     summary = say("If it is over a minute old, check that Kueue is running, and read its log.")
-    look = queued.kubectl("describe", "job", queued.owner.name)
+    what = (f"workloads.{GROUP}", queued.workload.name) if queued.workload else ()
+    look = queued.kubectl("describe", *what or ("job", queued.owner.name))
     step = advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN, look)
     return Finding(Cause.NOT_ADMITTED, text, [step])
 
@@ -99,14 +99,19 @@ def _for_quota(queued: Queued, message: str) -> Finding:
             advice(told.kind, say("{}", told.next_step), FixOwner.TEAM),
         )
     if queue and queued.job and not workload and "Workload" in queued.snapshot.known:
-        return _without_workload(queued)
+        template = "Kueue has made no Workload for it, so it is not in {}."
+        return _unattended(queued, say(template, name(queued.queue_name)))
     if not (queue and workload):
         text = say("It waits in the Kueue queue {}, until it is admitted.", name(queued.queue_name))
         return _waiting(joined([text, _kueue_says(queued, message)]), queued)
     head = _strictly_ahead(queued.snapshot, queue, workload)
     if head and (blocked := _behind_too_large(queued, queue, head)):
         return blocked
-    place = _place(queued.snapshot, queue, workload)
+    ahead = line_of(queued.snapshot, queue.name).places.get(workload.key, 0)
+    if not (ahead or lack or workload.status.conditions):
+        template = "It is first in the ClusterQueue {}, which has room, yet Kueue has not tried it."
+        return _unattended(queued, say(template, name(queue.name)))
+    place = f"with {counted(ahead, 'workload')} ahead" if ahead else "first in line"
     if head and not lack:
         first = workload_name(head.namespace, owner_of(head), queued.namespace)
         text = say(
@@ -172,11 +177,6 @@ def _quiet(text: Text, fix: Advice) -> Finding:
 def _kueue_says(queued: Queued, message: str) -> Text:
     words = quote(message.rstrip("."), queued.snapshot, 300)
     return say("Kueue says: {}.", words) if words else ()
-
-
-def _place(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) -> str:
-    ahead = line_of(snapshot, queue.name).places.get(workload.key, 0)
-    return f"with {counted(ahead, 'workload')} ahead" if ahead else "first in line"
 
 
 def _strictly_ahead(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bot.diagnosis.causes.kueue.quota import Shortfall, borrowers, line_of
 from bot.diagnosis.issue import Holder, Workload
-from bot.diagnosis.phrases import workload_name
+from bot.diagnosis.phrases import holder_list, workload_name
 from bot.diagnosis.text import Text, amount, joined, listed, name, per_reader, say
 from bot.model import Snapshot
 from bot.model.base import find_condition
@@ -87,13 +87,7 @@ def _shares(holders: list[Holder], namespace: str, may_see: Callable[[str], bool
     seen = [holder for holder in holders if may_see(holder.namespace)]
     hidden = sum(holder.amount for holder in holders) - sum(holder.amount for holder in seen)
     shares = [
-        say(
-            "{} ({})",
-            workload_name(holder.namespace, holder.workload, namespace),
-            amount(holder.resource, holder.amount),
-        )
-        for holder in seen[:2]
+        (workload_name(one.namespace, one.workload, namespace), amount(one.resource, one.amount))
+        for one in seen
     ]
-    shares += [say("{} more", len(seen) - 2)] if seen[2:] else []
-    shares += [say("other namespaces ({})", amount(holders[0].resource, hidden))] if hidden else []
-    return listed(shares, 4)
+    return holder_list(shares, hidden and amount(holders[0].resource, hidden), most=2)

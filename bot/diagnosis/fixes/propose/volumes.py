@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from bot.diagnosis.advice import Advice, advice
+from bot.diagnosis.causes.local_volumes import sole_host
 from bot.diagnosis.causes.volumes import (
     AttachLimitReached,
     NoVolumeToBind,
@@ -13,7 +14,6 @@ from bot.diagnosis.causes.volumes import (
     UnusableClaim,
     VolumeNodeConflict,
     is_from_template,
-    local_volume_host,
 )
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.managed_by import has_operator
@@ -86,7 +86,7 @@ def repair_claim(cause: UnusableClaim) -> Iterator[Advice]:
 
 
 def provide_node(cause: VolumeNodeConflict) -> Iterator[Advice]:
-    host = local_volume_host(cause.blocker)
+    host = sole_host(cause.blocker.place)
     if host and cause.has_node:
         summary = say(
             "Let the pod run on {}, which has the volume of {}: change its other rules or volumes.",

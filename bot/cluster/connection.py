@@ -106,7 +106,10 @@ class Connection:
     def pages(
         self, path: str, query: Query, timeout: float = PAGE_TIMEOUT, sleep: Sleep | None = None
     ) -> Iterator[Page]:
-        """With `sleep`, a page is asked for again after its Retry-After, and the list goes on."""
+        """With `sleep`, a page is asked for again after its Retry-After, and the list goes on.
+
+        A page's items are dropped before the next is read, since they hold its whole body.
+        """
         query, waited = {**query, "limit": PAGE_SIZE}, 0.0
         while True:
             try:
@@ -119,6 +122,7 @@ class Connection:
                 continue
             waited = 0
             yield page
+            page.items = None
             if not page.metadata.continue_:
                 return
             query["continue"] = page.metadata.continue_

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Hashable
-from functools import _lru_cache_wrapper, lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
@@ -12,34 +11,38 @@ from msgspec.structs import replace
 H = TypeVar("H", bound=Hashable)
 S = TypeVar("S", bound=Struct)
 
-# How many different label sets or specs are interned. With fewer than a cluster has
-# workloads, each replaced pod keeps a copy of its own, and memory creeps up.
-MAX_INTERNED = 16_384
+# For caches of what was decoded last. A list has a workload's objects side by side.
+MOST_RECENT = 1024
 _SPARE_ENTRIES = 2_000
 
-_objects_by_store = WeakKeyDictionary[object, int]()  # Every cluster's store shares the caches.
+# Many values are one pod's or one revision's own. Keeping them would cost an entry each, and
+# after a relist a second copy, so a value is kept only once it has come twice.
+_seen_once: dict[Hashable, Any] = {}
+_repeated: dict[Hashable, Any] = {}
+_objects_by_store = WeakKeyDictionary[object, int]()  # Every cluster's store shares the values.
 _trimming = threading.Lock()
 
 
-@lru_cache(maxsize=3 * MAX_INTERNED)  # specs, their containers, and owners
-def _first_seen(value: Hashable) -> Hashable:
+def interned(value: H) -> H:
+    """Returns an equal value seen before, if it was kept, so that this copy can be freed."""
+    known: H | None = _repeated.get(value)
+    if known is None and (known := _seen_once.pop(value, None)) is not None:
+        _repeated[known] = known
+    if known is not None:
+        return known
+    if len(_seen_once) >= MOST_RECENT:
+        _seen_once.clear()
+    _seen_once[value] = value
     return value
 
 
-def interned(value: H) -> H:
-    """Returns an equal value seen recently, if there is one, so that this copy can be freed."""
-    return cast(H, _first_seen(value))
-
-
-def trim_caches(store: object, objects: int, *others: "_lru_cache_wrapper[Any]") -> None:
-    """Empties the caches once they outnumber the stored objects, so mostly hold what is gone."""
-    caches = (_first_seen, *others)
+def trim_interned(store: object, objects: int) -> None:
+    """Forgets the values once they outnumber the stored objects, so are mostly of what is gone."""
     with _trimming:
         _objects_by_store[store] = objects
         most = _SPARE_ENTRIES + sum(_objects_by_store.values())
-    if any(cache.cache_info().currsize > most for cache in caches):
-        for cache in caches:
-            cache.cache_clear()
+    if len(_repeated) > most:
+        _repeated.clear()
 
 
 def intern_fields(part: S, *fields: str) -> S:

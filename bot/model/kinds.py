@@ -10,7 +10,7 @@ import msgspec
 from bot.model.base import Key, Labels, Object
 from bot.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from bot.model.events import ROUTINE_REASONS, Event
-from bot.model.interning import MAX_INTERNED
+from bot.model.interning import MOST_RECENT
 from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap, NodeClaim, NodePool
 from bot.model.nodes import Node
 from bot.model.pods import Pod, PodDocument
@@ -105,7 +105,7 @@ def dec_hook(type_: type, value: object) -> Labels | Resources:
     return shared_map(type_, tuple(value.items()))
 
 
-@lru_cache(maxsize=MAX_INTERNED)
+@lru_cache(maxsize=MOST_RECENT)
 def shared_map(type_: type, items: tuple[tuple[object, object], ...]) -> Labels | Resources:
     if type_ is Resources:
         return Resources((intern(str(key)), parse_quantity(str(value))) for key, value in items)

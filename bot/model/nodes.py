@@ -1,8 +1,11 @@
 from datetime import datetime
+from typing import Self
 
 from msgspec import field
+from msgspec.structs import replace
 
 from bot.model.base import Condition, KubeStruct, Object
+from bot.model.interning import intern_fields
 from bot.model.quantities import Resources
 
 LIFECYCLE_PREFIX = "node.kubernetes.io/"
@@ -54,3 +57,8 @@ class Node(Object, frozen=True):
     @property
     def allocatable(self) -> Resources:
         return self.status.allocatable
+
+    def slim(self) -> Self:
+        words = "type", "status", "reason", "message"
+        conditions = tuple(intern_fields(one, *words) for one in self.status.conditions)
+        return replace(self, status=replace(self.status, conditions=conditions))

@@ -56,6 +56,7 @@ class PodStatus(KubeStruct, frozen=True):
 
 
 _RUNNING = PodStatus(phase="Running")
+_NO_OVERHEAD = Resources()
 
 
 class Pod(KubeStruct, frozen=True):
@@ -127,7 +128,7 @@ class PodDocument(KubeStruct, frozen=True):
         return Pod(
             namespace=intern(metadata.namespace or "default"),
             name=metadata.name,
-            labels=metadata.labels,
+            labels=interned(metadata.labels),
             spec=spec,
             requests=requests_of(_resized(spec, status) if self.spec.node_name else spec),
             node_name=intern(self.spec.node_name),
@@ -151,7 +152,14 @@ def slim_spec(spec: PodSpec) -> PodSpec:
         for volume in spec.volumes
         if volume.persistent_volume_claim or volume.ephemeral or volume.is_inline_disk
     )
-    slim = replace(spec, volumes=volumes, tolerations=interned(spec.tolerations))
+    slim = replace(
+        spec,
+        volumes=volumes,
+        tolerations=interned(spec.tolerations),
+        overhead=spec.overhead or _NO_OVERHEAD,
+        scheduler_name=intern(spec.scheduler_name),
+        preemption_policy=intern(spec.preemption_policy),
+    )
     if volumes or spec.affinity.node_affinity.required:
         # Its own claim or pinned node makes the spec unique, but these fields still repeat.
         slim = intern_fields(slim, "containers", "init_containers", "affinity")

@@ -8,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot.model.base import KubeStruct, Labels
-from bot.model.interning import MAX_INTERNED, interned
+from bot.model.interning import MOST_RECENT, interned
 from bot.model.nodes import Taint
 from bot.model.quantities import UNIT, Resources, largest, total
 from bot.model.selectors import LabelSelector, NodeSelector, Requirement
@@ -172,7 +172,7 @@ class PodSpec(KubeStruct, frozen=True, cache_hash=True):
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
 
-@lru_cache(maxsize=MAX_INTERNED)
+@lru_cache(maxsize=MOST_RECENT)
 def requests_of(spec: PodSpec) -> Resources:
     """Returns a pod's effective requests, including one of the node's `pods`.
 
@@ -196,7 +196,7 @@ def requests_of(spec: PodSpec) -> Resources:
     return interned(rounded)
 
 
-@lru_cache(maxsize=MAX_INTERNED)
+@lru_cache(maxsize=MOST_RECENT)
 def host_ports_of(spec: PodSpec) -> tuple[Port, ...]:
     lasting = (*(init for init in spec.init_containers if init.is_sidecar), *spec.containers)
     return tuple(port for container in lasting for port in container.ports if port.host_port)

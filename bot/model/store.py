@@ -6,12 +6,12 @@ from typing import Any, Generic, TypeVar, cast
 
 from bot.model.base import Key, Object
 from bot.model.events import USED_REASONS, Event
-from bot.model.interning import trim_caches
-from bot.model.kinds import KINDS, Kind, KubeObject, shared_map
+from bot.model.interning import trim_interned
+from bot.model.kinds import KINDS, Kind, KubeObject
 from bot.model.nodes import Node
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
-from bot.model.podspec import PodAffinityTerm, host_ports_of, requests_of
+from bot.model.podspec import PodAffinityTerm, host_ports_of
 from bot.model.quantities import Resources, total
 from bot.model.snapshot import Pods, Snapshot
 
@@ -145,7 +145,7 @@ class Store:
         self._drop_orphaned_events()
         pods = sum(map(len, self._by_namespace.buckets.values()))
         others = sum(map(len, self._objects.buckets.values()))
-        trim_caches(self, pods + others, shared_map, requests_of, host_ports_of)
+        trim_interned(self, pods + others)
         self._changes_since_sweep = 0
 
     def _drop_orphaned_events(self) -> None:

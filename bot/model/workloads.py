@@ -16,7 +16,7 @@ from bot.model.base import (
     Object,
     OwnerReference,
 )
-from bot.model.interning import interned
+from bot.model.interning import intern_fields, interned
 from bot.model.pods import slim_spec
 from bot.model.podspec import PodSpec
 from bot.model.quantities import Resources
@@ -153,7 +153,11 @@ def _past_template(template: Template | None) -> Template | None:
         return None
     labels = template.metadata.labels.items()
     kept = Labels((key, value) for key, value in labels if key != "pod-template-hash")
-    return interned(Template(interned(TemplateMetadata(kept)), slim_spec(template.spec)))
+    # Revisions mostly differ in the image alone.
+    spec = template.spec.with_containers(
+        lambda one: intern_fields(one, "name", "ports", "resources")
+    )
+    return interned(Template(interned(TemplateMetadata(kept)), slim_spec(spec)))
 
 
 class ReplicationController(Controller, frozen=True):

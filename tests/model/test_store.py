@@ -10,6 +10,7 @@ from bot.diagnosis import diagnose
 from bot.diagnosis.text import plain
 from bot.fit import SnapshotOverlay, fit
 from bot.model import KINDS, Store
+from bot.model.interning import MOST_RECENT, interned
 from bot.model.store import MAX_ORPHANED_EVENTS
 from tests.support import builders as b
 from tests.support.builders import HOSTNAME, NOW, ZONE, ago, event, node, pod, slim
@@ -163,6 +164,17 @@ def test_pods_with_claims_of_their_own_share_the_rest():
     assert first.spec.containers is second.spec.containers and first.requests is second.requests
 
 
+def test_only_a_value_that_came_twice_is_shared_for_long():
+    once, twice = interned(frozenset(["once"])), interned(frozenset(["twice"]))
+    interned(frozenset(["twice"]))
+
+    for number in range(MOST_RECENT):
+        interned(("filler", number))
+
+    assert interned(frozenset(["twice"])) is twice
+    assert interned(frozenset(["once"])) is not once
+
+
 def test_a_sweep_bounds_the_events_of_pods_that_are_gone():
     waiting, victim = pod("waiting"), pod("victim")
     kept = [
@@ -183,9 +195,9 @@ def test_a_sweep_bounds_the_events_of_pods_that_are_gone():
 
 def test_a_sweep_frees_the_specs_of_pods_that_are_gone_unless_another_cluster_is_large():
     def is_shared_after_churn():
-        store, first = Store(), slim(pod("web", cpu="123m"))
-        for number in range(3000):
-            store.put(made := slim(pod("run", labels={"run": str(number)})))
+        store, (_, first) = Store(), [slim(pod("web", cpu="123m")) for _ in range(2)]
+        for number in range(6000):
+            store.put(made := slim(pod("run", labels={"run": str(number // 2)})))
             store.remove(KINDS["Pod"], made.key)
         store.sweep()
         return slim(pod("web", cpu="123m")).spec is first.spec

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -118,13 +118,13 @@ class _Period(NamedTuple):
 
 def _summed(issues: _Issues, start: int, end: int) -> _Period:
     """Sums the part of each issue's time that falls between the two."""
-    causes: defaultdict[str, int] = defaultdict(int)
-    namespaces: defaultdict[str, int] = defaultdict(int)
+    causes, namespaces = Counter[str](), Counter[str]()
     for (_, namespace), columns in issues.items():
-        earlier = sum(causes.values())
+        here = dict.fromkeys(set(columns.causes), 0)  # A plain dict is the quickest to add to.
         for cause, seconds in zip(columns.causes, columns.seconds_between(start, end), strict=True):
-            causes[cause] += seconds
-        namespaces[namespace] += sum(causes.values()) - earlier
+            here[cause] += seconds
+        causes.update(here)
+        namespaces[namespace] += sum(here.values())
     return _Period(issues, causes, namespaces)
 
 

@@ -12,7 +12,8 @@ from benchmarks.table_b import replayed
 from tests.support import builders
 
 SIZE = Size(nodes=200, running=2_000, pending=20, shapes=20)
-_PODS = 30_000
+# Five minutes. An issue is kept for a minute after its pod goes, so the first fifth still fills.
+_PODS = 90_000
 _PER_SECOND = 300
 _AT_ONCE = 100
 _VERDICT = "0/200 nodes are available: 200 Insufficient cpu."

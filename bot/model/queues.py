@@ -184,6 +184,14 @@ class ClusterQueue(Object, frozen=True):
         spec = self.spec
         return bool(spec.admission_checks or spec.admission_checks_strategy.admission_checks)
 
+    def flavors_with(self, resource: str) -> list[str]:
+        return [
+            flavor.name
+            for group in self.spec.resource_groups
+            for flavor in group.flavors
+            if any(quota.name == resource for quota in flavor.resources)
+        ]
+
 
 class ResourceFlavorSpec(KubeStruct, frozen=True):
     node_labels: Labels = field(default_factory=Labels)

@@ -10,7 +10,7 @@ from bot.model.memo import memoized
 from bot.model.node_masks import Mask
 from bot.model.node_pools import NodePool
 from bot.model.nodetable import NodeTable
-from bot.model.podspec import PodSpec, requests_of
+from bot.model.podspec import requests_of
 from bot.model.quantities import Resources
 from bot.model.queues import ClusterQueue, KueueWorkload, ResourceFlavor
 from bot.model.selectors import equalities
@@ -38,22 +38,15 @@ def oversized_pod(
     for pod_set in workload.spec.pod_sets:
         spec = pod_set.template.spec
         for key, asked in requests_of(spec).items() if pod_set.count else ():
-            flavors = _flavors_with(snapshot, queue, key, spec)
-            largest = [_largest(snapshot, flavor, key) for flavor in flavors]
+            largest = [
+                _largest(snapshot, flavor, key)
+                for flavor in queue.flavors_with(key)
+                if suits(snapshot.get(ResourceFlavor, flavor), spec)
+            ]
             # A flavor without the resource may have lost its nodes, or their device plugin.
             if largest and all(largest) and max(largest) < asked:
                 return OversizedPod(key, asked, max(largest))
     return None
-
-
-def _flavors_with(snapshot: Snapshot, queue: ClusterQueue, key: str, spec: PodSpec) -> list[str]:
-    return [
-        flavor.name
-        for group in queue.spec.resource_groups
-        for flavor in group.flavors
-        if any(quota.name == key for quota in flavor.resources)
-        and suits(snapshot.get(ResourceFlavor, flavor.name), spec)
-    ]
 
 
 @memoized

@@ -95,12 +95,7 @@ def larger_than_nodes(
 
 def _gang_too_large(queued: Queued, queue: ClusterQueue, workload: KueueWorkload) -> Finding | None:
     for key, needed in demand_of(workload).items():
-        offers = [
-            offered_by(queued.snapshot, flavor.name, key)
-            for group in queue.spec.resource_groups
-            for flavor in group.flavors
-            if any(quota.name == key for quota in flavor.resources)
-        ]
+        offers = [offered_by(queued.snapshot, flavor, key) for flavor in queue.flavors_with(key)]
         if offers and all(offers) and (offered := sum(offers)) < needed:
             text = say(
                 "It needs {} at once, and the nodes of the ClusterQueue {} have only {} in all.",

@@ -7,7 +7,8 @@ from bot.cli.as_json import pool_json
 from bot.cli.source import SnapshotSource, require_pods
 from bot.cli.terminal import Terminal
 from bot.diagnosis import Audience
-from bot.diagnosis.capacity import panel, pools_named, pools_of, summary
+from bot.diagnosis.capacity import pools_named, pools_of
+from bot.diagnosis.capacity_panels import panel, summary
 from bot.slack.query import words_of
 
 

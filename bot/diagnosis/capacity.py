@@ -1,6 +1,6 @@
 """The room in each node pool, who holds it and what waits for it, as one reader may see it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, filterfalse, islice
@@ -8,28 +8,14 @@ from typing import NamedTuple
 
 from bot.diagnosis.audience import Audience
 from bot.diagnosis.autoscaling.node_groups import ScalingGroup, scaling_groups
-from bot.diagnosis.autoscaling.node_pools import room_left
+from bot.diagnosis.autoscaling.node_pools import PoolFit, room_left
 from bot.diagnosis.autoscaling.pool_purpose import names_accelerator
 from bot.diagnosis.holders import amounts_held, holder_of
 from bot.diagnosis.issue import Holder, Workload
-from bot.diagnosis.owners import owner_chain
-from bot.diagnosis.panels import Bar, Panel
+from bot.diagnosis.owners import is_node_bound, owner_chain
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.taint_kinds import CONTROL_PLANE_TAINTS, is_temporary_taint
-from bot.diagnosis.text import (
-    Text,
-    amount,
-    counted,
-    joined,
-    listed,
-    measure,
-    name,
-    node,
-    resource,
-    say,
-    taint,
-)
 from bot.fit.node_affinity import selected
 from bot.fit.overlay import SnapshotOverlay, by_free
 from bot.model import Snapshot, UserError
@@ -39,7 +25,8 @@ from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import LIFECYCLE_PREFIX, Taint
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
-from bot.model.quantities import UNIT, Resources, rounded_quantity, total
+from bot.model.podspec import PodSpec
+from bot.model.quantities import UNIT, Resources, total
 from bot.model.snapshot import memoized_by_namespace
 
 # A node belongs to the pool that the first of these names.
@@ -61,7 +48,6 @@ POOL_LABELS = (
     "pool",
 )
 NO_POOL = "unlabelled"
-_MOST_NAMED = 3
 _MOST_HOLDERS = 10
 _NOTHING = Resources()
 
@@ -85,6 +71,7 @@ class Waiting(NamedTuple):
     pods: int
     example: Pod
     nodes: Mask  # those that it was meant for
+    node_pools: frozenset[str]  # Karpenter's, whose rules suit it
 
 
 @dataclass(frozen=True)
@@ -162,19 +149,22 @@ class Pool:
         return [
             one
             for one in _waiting(self.snapshot)
-            if (
-                one.nodes & self.mask or one.example.spec.node_selector.get(self.label) == self.name
-            )
-            and self.audience.may_see(one.namespace)
+            if one.nodes & self.mask
+            or one.example.spec.node_selector.get(self.label) == self.name
+            or (self.label == NODE_POOL and self.name in one.node_pools)
+            if self.audience.may_see(one.namespace)
         ]
+
+    @property
+    def node_pool(self) -> NodePool | None:
+        return self.snapshot.get(NodePool, self.name) if self.label == NODE_POOL else None
 
     @property
     def room(self) -> dict[str, int] | None:
         """What Karpenter may still add, by limited resource. None if the pool is not its."""
-        pool = self.snapshot.get(NodePool, self.name) if self.label == NODE_POOL else None
-        if pool is None:
+        if (pool := self.node_pool) is None:
             return None
-        if pool.spec.replicas is not None:  # A static pool does not grow for pods.
+        if pool.spec.replicas is not None or pool.not_ready:  # Neither grows for pods.
             return {"nodes": 0}
         return {key: max(0, left) for key, left in room_left(pool).items()}
 
@@ -186,7 +176,7 @@ class Pool:
 
     def has_gap_for(self, asked: Mapping[str, int], among: Mask) -> bool:
         short = union(by_free(self.snapshot, key).below(value) for key, value in asked.items())
-        return bool(self.open & among & ~short)
+        return bool(self.open & (among & self.mask or self.mask) & ~short)
 
 
 def pools_of(snapshot: Snapshot, audience: Audience) -> list[Pool]:
@@ -224,78 +214,6 @@ def pools_named(pools: Sequence[Pool], words: Sequence[str]) -> list[Pool]:
     return [pool for pool in pools if not words or pool.name.lower() in words]
 
 
-def summary(pools: Sequence[Pool]) -> Panel:
-    nodes = counted(sum(pool.mask.bit_count() for pool in pools), "node")
-    lines = [say("Bars show what pods request, not what they use. A pod has to fit on one node.")]
-    if any(pool.hidden for pool in pools):
-        lines.append(
-            say("They count only the namespaces that may be seen here, so a pool may be fuller.")
-        )
-    return Panel(say("Capacity of {} with {}", counted(len(pools), "pool"), nodes), (), lines)
-
-
-def panel(pool: Pool, cluster_name: str = "") -> Panel:
-    closed = f"{pool.closed.bit_count():,} closed to new pods" if pool.closed else ""
-    title = joined([pool.name, cluster_name, counted(pool.mask.bit_count(), "node"), closed], " · ")
-    bars = []
-    for key, used, size in pool.usage:
-        amounts = f"{rounded_quantity(key, used)} of {rounded_quantity(key, size)}"
-        bars.append(Bar(key, used / size, f"{100 * used // size:>3}%  {amounts}"))
-    return Panel(title, bars, [*map(pool.audience.text, _lines(pool))])
-
-
-def _lines(pool: Pool) -> Iterator[Text]:
-    gaps = [say("{} on {}", _size(gap.free), node(gap.node)) for gap in pool.largest_gaps]
-    if pool.mask:
-        yield say("Largest pod that fits: {}.", joined(gaps, "; or ") or "none")
-    if growth := _growth(pool):
-        yield growth
-    if pool.taints:
-        yield say("Taints to tolerate: {}.", listed([taint(one.label) for one in pool.taints]))
-    if holders := pool.holders(_MOST_NAMED):
-        shares = [
-            say(
-                "{} {}",
-                name(f"{one.namespace}/{one.workload.name}"),
-                amount(one.resource, one.amount),
-            )
-            for one in holders
-        ]
-        yield say("Holding most {}: {}.", holders[0].resource, joined(shares, ", "))
-    for one in pool.waiting[:_MOST_NAMED]:
-        asked = {key: one.example.requests.get(key, 0) for key, _, _ in pool.usage}
-        if pool.has_gap_for(asked, one.nodes):
-            verdict = ", though a node has that free"
-        else:
-            verdict = ", more than any of its nodes has free" if pool.mask else ""
-        who, size = name(f"{one.namespace}/{one.workload.name}"), _size(asked)
-        what = size and say(" of {}{}", size, verdict)
-        yield say("Waiting: {}, {}{}.", who, counted(one.pods, "pod"), what)
-    if rest := pool.waiting[_MOST_NAMED:]:
-        pods = counted(sum(one.pods for one in rest), "pod")
-        yield say("Also waiting: {} of {}.", pods, counted(len(rest), "other workload"))
-
-
-def _growth(pool: Pool) -> Text:
-    if (room := pool.room) is not None:
-        if spent := [resource(key) for key in room if not room[key]]:
-            return say("Karpenter can add nothing: the pool is at its limit of {}.", listed(spent))
-        return say("Karpenter may add {}.", _size(room) or "nodes without a limit")
-    if not (groups := pool.groups):
-        return ()
-    size, most = (sum(one.status.size for one in groups), sum(one.status.maximum for one in groups))
-    more = sum(one.status.maximum - one.status.size for one in groups if one.may_grow)
-    if more:
-        return say("The autoscaler may add {}, to a maximum of {}.", counted(more, "node"), most)
-    why = f"it is at its maximum of {most}" if size >= most else "the group is failing or unhealthy"
-    return say("The autoscaler can add nothing: {}.", why)
-
-
-def _size(amounts: Mapping[str, int]) -> Text:
-    parts = [measure(key, value) for key, value in amounts.items() if value]
-    return listed(parts, most=len(parts))
-
-
 def _within(asked: Mapping[str, int], gap: Gap) -> bool:
     return all(value <= gap.free[key] for key, value in asked.items())
 
@@ -320,7 +238,7 @@ def _control_plane(nodes: NodeTable) -> Mask:
 def _waiting(snapshot: Snapshot) -> list[Waiting]:
     """The workloads whose pods have no node, those with most pods first."""
     found = [
-        Waiting(namespace, workload, len(pods), pods[0], _meant_for(snapshot.nodes, pods[0]))
+        Waiting(namespace, workload, len(pods), pods[0], *_meant_for(snapshot, pods[0]))
         for namespace in snapshot.unsettled_pods
         for workload, pods in _unscheduled(snapshot, namespace).items()
     ]
@@ -336,13 +254,22 @@ def _unscheduled(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Pod]
     return found
 
 
-def _meant_for(nodes: NodeTable, pod: Pod) -> Mask:
-    """The nodes that the pod selects, that have its devices, and that let it in if any does."""
+def _meant_for(snapshot: Snapshot, pod: Pod) -> tuple[Mask, frozenset[str]]:
+    """The nodes that it selects, with its devices, and that let it in if a node or pool does."""
+    nodes, devices = snapshot.nodes, [*filter(is_device, pod.requests)]
     meant = selected(pod.spec, nodes)
-    for device in filter(is_device, pod.requests):
+    for device in devices:
         meant &= nodes.offering(device)
+    may_use_any = snapshot.all(NodePool) and not (devices or is_node_bound(pod))
+    pools = _suiting(snapshot.only(NodePool), pod.spec) if may_use_any else frozenset()
     reserved = union(mask for one, mask in _reserving(nodes) if not pod.spec.tolerates(one))
-    return meant & ~reserved or meant & ~_control_plane(nodes)
+    return meant & ~reserved or (0 if pools else meant & ~_control_plane(nodes)), pools
+
+
+@memoized
+def _suiting(pools: Snapshot, spec: PodSpec) -> frozenset[str]:
+    fits = (PoolFit(pools, pool, spec) for pool in pools.all(NodePool))
+    return frozenset(fit.pool.name for fit in fits if not (fit.taints or fit.conflicts))
 
 
 @memoized

@@ -19,5 +19,5 @@ def _near_misses(word: str, candidates: tuple[str, ...], most: int, cutoff: floa
 
 
 def is_respelling(one: str, other: str) -> bool:
-    """Whether two words differ in no more than case and punctuation."""
-    return re.sub(r"\W|_", "", one).lower() == re.sub(r"\W|_", "", other).lower()
+    """Whether two words differ in no more than case, punctuation and an O for a zero."""
+    return len({re.sub(r"\W|_", "", word).lower().replace("o", "0") for word in (one, other)}) == 1

@@ -60,6 +60,7 @@ class Annotations(KubeStruct, frozen=True):
     revision: str = field(default="", name="deployment.kubernetes.io/revision")
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
+    kured_reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")
     beta_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     default_class: str | bool = field(
         default="", name="storageclass.kubernetes.io/is-default-class"

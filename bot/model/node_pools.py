@@ -53,6 +53,16 @@ class NodePool(Object, frozen=True):
     spec: NodePoolSpec = NodePoolSpec()
     status: NodePoolStatus = NodePoolStatus()
 
+    @property
+    def not_ready(self) -> Condition | None:
+        """The condition that says why the pool is not Ready."""
+        states = {state.type: state for state in self.status.conditions}
+        in_order = filter(None, map(states.get, ("NodeClassReady", "ValidationSucceeded", "Ready")))
+        failed = next((state for state in in_order if state.status == "False"), None)
+        # Karpenter also skips a pool that it has yet to judge.
+        ready = states.get("Ready")
+        return failed or (ready if ready and ready.status == "Unknown" else None)
+
 
 class NodeClaimStatus(KubeStruct, frozen=True):
     conditions: tuple[Condition, ...] = ()

@@ -10,6 +10,7 @@ from bot.model.quantities import Resources
 
 LIFECYCLE_PREFIX = "node.kubernetes.io/"
 CORDON = LIFECYCLE_PREFIX + "unschedulable"
+DISK_PRESSURE = LIFECYCLE_PREFIX + "disk-pressure"
 NOT_READY = LIFECYCLE_PREFIX + "not-ready"
 UNREACHABLE = LIFECYCLE_PREFIX + "unreachable"
 HOSTNAME = "kubernetes.io/hostname"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
 
-from bot.diagnosis import capacity
+from bot.diagnosis import capacity, capacity_panels
 from bot.diagnosis.text import listed, name, say
 from bot.slack.query import Query
 from bot.slack.views.blocks import Message, Renderer
@@ -50,9 +50,9 @@ class OverviewBuilder:
             return render(how) if names else ""
 
         def renderer(budget: int) -> Message:
-            panels = (capacity.panel(pool, cluster_names[pool.snapshot]) for pool in pools)
+            panels = (capacity_panels.panel(pool, cluster_names[pool.snapshot]) for pool in pools)
             return overview_view(
-                chain([capacity.summary(pools)], panels),
+                chain([capacity_panels.summary(pools)], panels),
                 visible[0][0].now,
                 footnotes,
                 str(query) if viewer.user else "",

@@ -1,7 +1,8 @@
 import pytest
 
 from bot.diagnosis import Audience
-from bot.diagnosis.capacity import panel, pools_named, pools_of
+from bot.diagnosis.capacity import pools_named, pools_of
+from bot.diagnosis.capacity_panels import panel
 from bot.diagnosis.text import plain
 from bot.model import UserError
 from tests.support.autoscalers import autoscaler_status, group, node_pool, pool_node
@@ -54,8 +55,34 @@ def test_the_autoscalers_room_and_pools_without_nodes():
 
 
 def test_a_node_without_a_free_slot_has_no_room():
-    found = lines(node("a", pods=1), pod("only", on="a"))
-    assert "Largest pod that fits: none." in found["unlabelled"]
+    found = lines(node("a", pods=1), pod("only", on="a"), *with_pods(deployment()))["unlabelled"]
+    assert "No pod fits: every open node runs as many pods as it may." in found
+    assert found[-1] == "Waiting: shop/web, 1 pod of 100m cpu."
+
+
+@pytest.mark.parametrize("short", ["nvidia.com/gpu", "ephemeral-storage"])
+def test_a_resource_without_a_bar_is_named_when_a_pod_waits_for_it(short):
+    made = deployment(devices={short: "1"}, nodeSelector=EKS)
+    waiting = lines(node("a", labels=EKS), *with_pods(made))["web"][-1]
+    assert waiting.endswith(f"{short}, more than any of its nodes has free.")
+
+
+def test_a_pod_waits_for_the_broken_pool_that_suits_it_and_not_for_a_tainted_one():
+    broken = node_pool()
+    broken["status"]["conditions"] = [{"type": "NodeClassReady", "status": "False"}]
+    found = lines(broken, node("a", taints=["CriticalAddonsOnly"]), *with_pods(deployment()))
+    assert found["general"] == [
+        "Karpenter can add nothing: the pool is not Ready.",
+        "Waiting: shop/web, 1 pod of 100m cpu.",
+    ]
+    assert not any("Waiting" in line for line in found["unlabelled"])
+
+
+def test_a_reader_who_cannot_see_the_holder_is_told_that_none_is_free():
+    gpu = {"nvidia.com/gpu": "1"}
+    cluster = snapshot(node("a", offers=gpu), pod("train", "ml", on="a", devices=gpu))
+    [pool] = pools_of(cluster, Audience(lambda namespace: namespace == "shop"))
+    assert "No nvidia.com/gpu is free." in map(plain, panel(pool).lines)
 
 
 def test_what_cannot_be_answered_is_refused():

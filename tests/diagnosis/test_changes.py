@@ -269,3 +269,22 @@ def test_the_cordon_of_a_node_that_is_being_reclaimed_goes_unsaid():
         "n1",
         "aws-node-termination-handler/spot-itn",
     ]
+
+
+def test_a_rollback_to_pods_that_are_not_ready_is_drastic():
+    objects = rolled({"memory": "1Gi"}, {"memory": "48Gi"})
+    objects[2]["status"]["conditions"] = []
+    tiers = {fix.kinds[0]: fix.tier for fix in the_issue(N1, objects).fixes()}
+
+    assert next(iter(tiers)) is FixKind.ADD_NODES
+    assert tiers[FixKind.ROLL_BACK] is Tier.DRASTIC
+
+
+def test_a_rollout_that_is_mostly_done_gets_room_before_a_rollback():
+    objects = rolled({"cpu": "100m"}, {"cpu": "1500m"}, replicas=3)
+    for number in range(2):
+        done = deepcopy(objects[-1]) | {"status": objects[2]["status"]}
+        done["metadata"]["name"], done["spec"]["nodeName"] = f"new-{number}", "n1"
+        objects.append(done)
+
+    assert outlines(the_issue(N1, objects))[0][0] == "add-nodes"

@@ -44,6 +44,10 @@ def test_the_pods_own_group_is_named_with_the_maximum_that_it_needs(form, messag
     ("state", "kind"),
     [
         ({"scale_up": "Backoff", "error": "InsufficientInstanceCapacity"}, "change-pool"),
+        (
+            {"scale_up": "Backoff", "error": "AWS cannot provision any more instances"},
+            "change-pool",
+        ),
         ({"scale_up": "Backoff", "error": "Quota CPUS exceeded"}, "raise-quota"),
         ({"scale_up": "Backoff", "error": "more capacity than your vCPU limit"}, "raise-quota"),
         ({"health": "Unhealthy"}, "repair-node"),

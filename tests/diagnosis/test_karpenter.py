@@ -493,3 +493,13 @@ def test_an_outsize_pod_does_not_set_the_limit_for_the_others():
     assert [patch_of(one) for one in found if one.workload.name == "web"] == [
         {"limits": {"cpu": "1004"}}
     ]
+
+
+def test_karpenters_own_pods_need_their_nodes_back_and_the_others_wait_for_them():
+    group = {"eks.amazonaws.com/nodegroup": "system"}
+    labels = {"app.kubernetes.io/name": "karpenter"}
+    controller = deployment("karpenter", 1, "kube-system", labels=labels, nodeSelector=group)
+    own, other = issues(node_pool(), FULL, with_pods(controller), web(cpu=3))
+
+    assert outlines(own)[0] == ("repair-node", "eks.amazonaws.com/nodegroup=system")
+    assert "Karpenter is down" in plain(other.explanation)

@@ -409,3 +409,11 @@ def test_a_job_that_kueue_has_not_taken_up_is_reported(unreadable, cause):
     job, _ = queued_job()
 
     assert web(*BASE, cluster_queue(), job, unreadable=unreadable).cause is cause
+
+
+@pytest.mark.parametrize(("written", "meant"), [("a10O", ["a100"]), ("h100", [])])
+def test_a_short_flavor_is_corrected_only_for_a_look_alike(written, meant):
+    flavor = manifest("ResourceFlavor", "a100")
+    issue = web(BASE, flavor, cluster_queue(flavors=[written]), queued_job())
+
+    assert [name for name in outlines(issue)[0] if name == "a100"] == meant

@@ -25,6 +25,7 @@ from tests.support.builders import (
     ago,
     claim,
     container,
+    deployment,
     expression,
     manifest,
     node,
@@ -66,6 +67,8 @@ def test_a_memory_limit_in_the_wrong_unit_is_the_cause(limit, meant, failure):
         ({"cpu": "100Mi"}, ("cpu", "100m")),
         ({"memory": "512Gi"}, ("memory", "512Mi")),
         ({"memory": "512Gi", "cpu": 4}, None),
+        ({"memory": "256Gi", "cpu": 2}, None),
+        ({"memory": "128Gi", "cpu": 1}, None),
         ({"cpu": 96}, None),
         ({"cpu": 200, "memory": "1500Gi"}, None),
     ],
@@ -344,3 +347,34 @@ def test_a_claim_without_a_default_is_given_a_class_that_suits_its_access_mode(m
     made = claim("data", None, mode=mode)
 
     assert outlines(the_issue(N1, classes, made, web(claims=["data"])))[0][-1] == expected
+
+
+def failed_pull(error):
+    said = f'Failed to pull image "registry.example/app:1": rpc error: {error}'
+    return the_issue(*starting(("Failed", said), state=waiting("ImagePullBackOff")))
+
+
+def test_a_pull_onto_a_full_disk_is_the_nodes_fault():
+    issue = failed_pull("failed to extract layer: no space left on device")
+
+    assert (issue.cause, outlines(issue)) == (Cause.NODE_TROUBLE, [("repair-node", "n1")])
+
+
+def test_a_pull_error_that_is_not_known_is_quoted():
+    assert "unexpected EOF" in plain(failed_pull("failed to copy: unexpected EOF").explanation)
+
+
+def test_a_request_that_admission_raised_is_not_lowered_in_the_template():
+    objects = with_pods(deployment(cpu="500m"))
+    objects[-1]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "11"
+    issue = the_issue(N1, objects)
+
+    assert "500m" in marked(issue.explanation)
+    assert outlines(issue) == [("lower-request", "cpu", "maxAllowed"), ("add-nodes", "11", "cpu")]
+
+
+def test_a_pod_of_an_earlier_template_was_not_raised_by_admission():
+    objects = with_pods(workload("StatefulSet", cpu="500m"))
+    objects[-1]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "11"
+
+    assert "500m" not in marked(the_issue(N1, objects).explanation)

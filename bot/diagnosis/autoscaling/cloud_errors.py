@@ -3,7 +3,9 @@
 import re
 
 _QUOTA = re.compile(r"quota|limit ?exceeded|vcpu limit", re.IGNORECASE)
-_STOCK = re.compile(r"capacity|stockout|exhausted|resources|allocation", re.IGNORECASE)
+_STOCK = re.compile(
+    r"capacity|stockout|exhausted|resources|allocation|cannot provision", re.IGNORECASE
+)
 
 
 def is_over_quota(error: str) -> bool:

@@ -15,7 +15,6 @@ from bot.fit.claims import claims_of
 from bot.fit.node_affinity import alternatives
 from bot.fit.pod_topology_spread import MaxSkewExceeded
 from bot.model import Snapshot
-from bot.model.base import Condition
 from bot.model.memo import memoized
 from bot.model.node_masks import Mask
 from bot.model.node_pools import NODE_POOL, NodePool
@@ -80,16 +79,6 @@ class PoolFit:
         )
 
     @cached_property
-    def not_ready(self) -> Condition | None:
-        """The condition that says why the pool is not Ready."""
-        states = {state.type: state for state in self.pool.status.conditions}
-        in_order = filter(None, map(states.get, ("NodeClassReady", "ValidationSucceeded", "Ready")))
-        failed = next((state for state in in_order if state.status == "False"), None)
-        # Karpenter also skips a pool that it has yet to judge.
-        ready = states.get("Ready")
-        return failed or (ready if ready and ready.status == "Unknown" else None)
-
-    @cached_property
     def too_small(self) -> tuple[str, int] | None:
         """A resource of which even the pool's largest type has too little, and how much it has."""
         for key, asked in requests_of(self.spec).items():
@@ -131,7 +120,7 @@ class PoolFit:
 
     @property
     def may_grow(self) -> bool:
-        return self.suits and not (self.not_ready or self.is_static or self.exhausted)
+        return self.suits and not (self.pool.not_ready or self.is_static or self.exhausted)
 
 
 def pool_fits(pod_fit: PodFit) -> list[PoolFit]:

@@ -18,6 +18,7 @@ from bot.diagnosis.causes.lost_nodes import eviction
 from bot.diagnosis.causes.node_health import (
     CordonedNode,
     UnhealthyNode,
+    in_place_of_uncordon,
     is_long_standing,
     repair_node,
 )
@@ -104,6 +105,7 @@ def _on_intended_nodes(pod_fit: PodFit, trusted: bool) -> Finding:
     ]
     roots = (cause.root() for cause in (*unhealthy, *(lead if len(lead) == 1 else [])))
     repairs = [] if isinstance(lead[0], UnhealthyNode) else [*map(_repair, unhealthy[:1])]
+    repairs += islice(_for_cordons([(group, lead), *others]), 1)
     return replace(finding, advice=repairs, root=next(filter(None, roots), None))
 
 
@@ -136,6 +138,13 @@ def _repair(cause: UnhealthyNode) -> Advice:
         if is_long_standing(cause.context, host, key)
         else repair
     )
+
+
+def _for_cordons(groups: list[tuple[NodeGroup, Explainers]]) -> Iterator[Advice]:
+    for group, causes in groups:
+        if all(isinstance(cause, CordonedNode) for cause in causes):
+            context = group.pod_fit.context
+            yield from filter(None, (in_place_of_uncordon(context, one) for one in group.members))
 
 
 def _with_absent_plugin(pod_fit: PodFit, finding: Finding) -> Finding:

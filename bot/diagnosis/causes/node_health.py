@@ -1,5 +1,6 @@
 """Nodes that are cordoned, unhealthy or down."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -11,7 +12,7 @@ from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
 from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.phrases import kubectl, label, quote
 from bot.diagnosis.taint_kinds import node_state
-from bot.diagnosis.text import Text, listed, node, say, taint
+from bot.diagnosis.text import Text, listed, name, node, say, taint
 from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import ConditionTainted
 from bot.model import Snapshot
@@ -29,6 +30,8 @@ _CONDITIONS = {
     "pid-pressure": ("PIDPressure", "find the pod that leaks processes"),
     "network-unavailable": ("NetworkUnavailable", "check its network plugin and routes"),
 }
+# The node problem detector's conditions. Others can be True on a healthy node.
+_PROBLEM = re.compile("Deadlock|Read[oO]nly|Corrupt|^Frequent|Unhealthy|Problem$")
 _LONGEST_DRAIN = timedelta(hours=1)
 _UNKNOWN_CONDITION = ("", "see its conditions and events")
 
@@ -123,7 +126,12 @@ class CordonedNode(BlockerExplainer[Cordoned]):
         are = self.group.agree("is", "are")
         drained = all(is_drained(self.context, host) for host in self.group.members)
         state = "cordoned and drained" if drained else "cordoned"
-        return say("{} {}, so closed to new pods ({}{})", are, state, taint(CORDON), lasting)
+        closed = say("{} {}, so closed to new pods ({}{})", are, state, taint(CORDON), lasting)
+        if self.group.size > 1:
+            return closed
+        if problems := problems_of(self.group.first):
+            return say("{}, with {}", closed, listed([*map(name, problems)]))
+        return say("{}, for a reboot", closed) if is_rebooting(self.group.first) else closed
 
     def root(self) -> SharedCause:
         group = self.group
@@ -133,6 +141,36 @@ class CordonedNode(BlockerExplainer[Cordoned]):
             group.agree("is", "are"),
         )
         return SharedCause(f"cordoned:{group.first.name}:{group.size}", headline)
+
+
+def problems_of(host: Node) -> list[str]:
+    """The conditions that show a fault, and for which Kubernetes sets no taint."""
+    return [
+        f"{one.type}={one.status}"
+        for one in host.status.conditions
+        if (one.status == "True" and _PROBLEM.search(one.type))
+        or (one.status == "False" and one.type.endswith("Ready") and one.type != "Ready")
+    ]
+
+
+def is_rebooting(host: Node) -> bool:
+    return bool(host.metadata.annotations.kured_reboot)
+
+
+def in_place_of_uncordon(context: WorkloadContext, host: Node) -> Advice | None:
+    """The step for a node that shows why it is cordoned."""
+    look = kubectl(context.snapshot, "describe", "node", host.name)
+    if problems_of(host):
+        summary = say("Repair or replace {}, and leave it cordoned until then.", node(host.name))
+        return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look)
+    if not is_rebooting(host):
+        return None
+    since = taint_time(host, CORDON) or max((pod.created for pod in context.stuck), default=None)
+    if context.is_overdue(since):
+        summary = say("The reboot of {} is overdue: read kured's log there.", node(host.name))
+        return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look)
+    summary = say("Give kured 15 min to reboot {}: it lifts the cordon itself.", node(host.name))
+    return advice(FixKind.WAIT, summary, FixOwner.ADMIN)
 
 
 def is_drained(context: WorkloadContext, host: Node) -> bool:

@@ -7,6 +7,7 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.deadlocks import volume_deadlock
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.lost_nodes import bound_to_dead_node, volume_on_down_node
+from bot.diagnosis.causes.node_health import repair_node
 from bot.diagnosis.causes.unit_slips import tiny_memory_limit
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
@@ -14,6 +15,7 @@ from bot.diagnosis.phrases import kubectl, quote
 from bot.diagnosis.text import Text, counted, joined, name, node, say
 from bot.model.base import find_condition
 from bot.model.events import Event
+from bot.model.nodes import DISK_PRESSURE
 from bot.model.pods import ContainerStatus, Pod, StateDetail
 
 _CHECK_NAME = "Check the image's name and tag, and the pod's imagePullSecrets."
@@ -168,12 +170,20 @@ def _image(
     failures = [event.text for event in context.events(pod) if event.reason == "Failed"]
     latest = [failure for failure in failures if image in failure][-1:]
     said = " ".join([waiting.reason, waiting.message, *latest]).replace(image, "").lower()
-    matches = (
-        (f": {why}", step) for pattern, why, step in _PULL_ERRORS if re.search(pattern, said)
-    )
-    why, step = next(matches, ("", _CHECK_NAME))
-    text, summary = say("The image {} cannot be pulled{}.", name(image), why), say(step)
-    return Finding(Cause.IMAGE, text, [_describe(context, pod, summary, FixOwner.TEAM)])
+    cannot = say("The image {} cannot be pulled", name(image))
+    if "no space left on device" in said:
+        text = say("{}: the disk of {} is full.", cannot, node(pod.node_name))
+        repair = repair_node(context.snapshot, pod, pod.node_name, DISK_PRESSURE)
+        return Finding(Cause.NODE_TROUBLE, text, [repair])
+    for pattern, why, step in _PULL_ERRORS:
+        if re.search(pattern, said):
+            fix = _describe(context, pod, say(step), FixOwner.TEAM)
+            return Finding(Cause.IMAGE, say("{}: {}.", cannot, why), [fix])
+    # The kubelet wraps the runtime's error, so the reason comes last.
+    reasons = [failure.rpartition(": ")[2].rstrip(".") for failure in latest if ": " in failure]
+    quoted = [quote(reason, context.snapshot, 200) for reason in reasons]
+    text = say("{}.", joined([cannot, *quoted], ": "))
+    return Finding(Cause.IMAGE, text, [_describe(context, pod, say(_CHECK_NAME), FixOwner.TEAM)])
 
 
 def _init_failure(

@@ -5,8 +5,10 @@ from functools import cached_property
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
-from bot.diagnosis.issue import Cause, SharedCause
+from bot.diagnosis.issue import Cause, SharedCause, Workload
+from bot.diagnosis.owners import controller_of
 from bot.diagnosis.pod_fit import is_device
+from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import (
     Span,
@@ -26,7 +28,7 @@ from bot.diagnosis.text import (
 from bot.fit.node_resources_fit import ResourceShortage
 from bot.model.nodes import Node
 from bot.model.quantities import UNIT, total
-from bot.model.workloads import LimitRange
+from bot.model.workloads import Job, LimitRange, ReplicaSet
 
 
 class InsufficientResources(BlockerExplainer[ResourceShortage]):
@@ -139,6 +141,11 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
             yield say(
                 "{} of that is for {}, which is injected.", amount(key, asked), name(largest.name)
             )
+        elif before := self.before_admission(key):
+            yield say(
+                "Its template asks for {}: the request was raised as the pod was made.",
+                amount(key, before),
+            )
         elif key not in written.requests and written.limits.get(key) == asked:
             yield say("It sets no {} request, so its limit is the request.", resource(key))
         elif key not in written.requests and self.snapshot.all(LimitRange, self.pod.namespace):
@@ -146,6 +153,26 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
                 "It sets no {} request: that is the default of the namespace's LimitRange.",
                 resource(key),
             )
+
+    def before_admission(self, key: str) -> int:
+        """The request in the pod's own template, if admission has raised it."""
+        context = self.context
+        pod = current_pod(context) if context.stuck else self.pod
+        maker = pod.owner and controller_of(
+            self.snapshot, pod.namespace, Workload(pod.owner.kind, pod.owner.name)
+        )
+        if not (maker and maker.template):
+            return 0
+        # Other controllers' templates change under their pods.
+        revision = pod.labels.get("controller-revision-hash")
+        if not isinstance(maker, ReplicaSet | Job) and revision != maker.status.update_revision:
+            return 0
+        asked = {one.name: one.resources.requests.get(key, 0) for one in pod.spec.containers}
+        written = (
+            (one.resources.requests.get(key, 0), asked.get(one.name, 0))
+            for one in maker.template.spec.containers
+        )
+        return next((before for before, now in written if 0 < before < now), 0)
 
     def kin(self, device: str) -> list[str]:
         """The other devices of its vendor, for one that no node offers."""

@@ -8,6 +8,8 @@ from bot.model.podspec import PodSpec, requests_of
 from bot.model.quantities import GI, MI, UNIT, exact_quantity
 
 _MOST_CORES = 500
+# A cache can mean 256Gi on two cores, and a cut by 1,024 would kill it.
+_MOST_MEMORY_PER_CORE = 250 * GI
 
 
 class UnitSlip(NamedTuple):
@@ -26,6 +28,12 @@ class UnitSlip(NamedTuple):
             name(meant),
         )
 
+    @property
+    def risk(self) -> Text:
+        is_cut = self.resource == "memory" and self.meant < self.written
+        harm = ": if it needs more, it can be evicted or OOM-killed" if is_cut else ""
+        return say("It is right only if that is the unit that was meant{}.", harm)
+
 
 def oversized_request(spec: PodSpec, resource_name: str, largest_node: int) -> UnitSlip | None:
     """A request that is too big for any node, only because of its unit."""
@@ -33,7 +41,8 @@ def oversized_request(spec: PodSpec, resource_name: str, largest_node: int) -> U
         return _oversized_cpu(spec)
     asked, requests = _largest_request(spec, resource_name), requests_of(spec)
     # A pod that needs hundreds of gigabytes also needs cores or devices to match.
-    has_few_cores = requests.get("cpu", 0) <= 2 * UNIT or _oversized_cpu(spec)
+    cpu = slip.meant if (slip := _oversized_cpu(spec)) else requests.get("cpu", 0)
+    has_few_cores = cpu <= 2 * UNIT and asked * UNIT > cpu * _MOST_MEMORY_PER_CORE
     is_small = has_few_cores and not any(map(is_device, requests))
     is_huge = asked >= max(100 * GI, 2 * largest_node) and asked % GI == 0
     if resource_name == "memory" and is_small and is_huge:

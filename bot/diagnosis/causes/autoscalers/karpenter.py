@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from bot.diagnosis.autoscaling.node_pools import (
@@ -32,6 +33,8 @@ from bot.diagnosis.causes.autoscalers.events import (
 from bot.diagnosis.causes.autoscalers.node_claims import (
     failed_launch,
     following_claim,
+    is_karpenter,
+    is_karpenter_stuck,
     read_karpenter_log,
 )
 from bot.diagnosis.causes.finding import Finding
@@ -48,6 +51,7 @@ from bot.model.base import Condition
 from bot.model.memo import memoized
 from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import HOSTNAME
+from bot.model.pods import Pod
 from bot.model.selectors import Requirement
 from bot.parser import Obstacle, Refusal
 
@@ -126,8 +130,8 @@ class PoolRefusal:
     def reasons(self) -> list[Text]:
         """Predicates, to follow the pool's name."""
         fit, found = self.fit, []
-        if fit.not_ready:
-            found.append(self._not_ready(fit.not_ready))
+        if fit.pool.not_ready:
+            found.append(self._not_ready(fit.pool.not_ready))
         if fit.is_static:
             found.append(say("is fixed at {}", counted(fit.pool.spec.replicas or 0, "node")))
         found += map(self._conflict, fit.conflicts[:2])
@@ -159,7 +163,7 @@ class PoolRefusal:
 
     @property
     def root(self) -> SharedCause | None:
-        is_pools_own = self.fit.not_ready or (self.growth and self.growth.is_shared)
+        is_pools_own = self.fit.pool.not_ready or (self.growth and self.growth.is_shared)
         shared = self.fit.suits and is_pools_own and not self.slip
         return SharedCause(f"pool:{self.fit.pool.name}", self.text) if shared else None
 
@@ -211,6 +215,7 @@ class UnknownLabel(NamedTuple):
 
     rule: Requirement
     meant: Requirement | None  # a pool's label that it is a slip for
+    avoids_pools: bool
 
 
 class UnsupportedClaims(NamedTuple):
@@ -249,7 +254,7 @@ def with_karpenter(
         if fit.is_selected or not by_hand or not (fit.pool.name in reserved or fit.conflicts)
     ]
     if not meant and (fits or not (said or workers & ~by_hand)):
-        return _with_unknown_label(finding, fits[0]) if fits and not workers else None
+        return _with_unknown_label(finding, pod_fit.pod, fits[0]) if fits and not workers else None
     # With no node to speak of, the pools are the whole answer.
     blocked = finding.text if workers or not meant or finding.no_fit is None else ()
     finding = replace(finding, text=blocked, ruled_out=finding.ruled_out | BY_HAND)
@@ -316,21 +321,23 @@ def _refused_by(finding: Finding, refused: list[PoolRefusal]) -> Finding:
 
 
 def _cause_of(fit: PoolFit) -> Cause:
-    if fit.not_ready:
+    if fit.pool.not_ready:
         return Cause.NODE_TROUBLE
     return Cause.SELECTOR if fit.conflicts else Cause.TAINT if fit.taints else Cause.RESOURCES
 
 
-def _with_unknown_label(finding: Finding, closest: PoolFit) -> Finding:
+def _with_unknown_label(finding: Finding, pod: Pod, closest: PoolFit) -> Finding:
     rule = next(rule for rule in closest.conflicts if not is_of_the_machine(rule.key))
     if has_selector_typo(finding) or rule.key in {HOSTNAME, NAME_FIELD}:
         return replace(finding, ruled_out=finding.ruled_out | BY_HAND)
     meant = _meant_label(closest.snapshot.only(NodePool), rule)
     hint = say("Did you mean one {}?", requirement(meant)) if meant else ()
+    rules = chain.from_iterable(alternatives(pod.spec))
+    avoids_pools = is_karpenter(pod) or Requirement(NODE_POOL, "DoesNotExist") in rules
     return replace(
         finding,
         text=joined([finding.text, say("No Karpenter pool makes such a node."), hint]),
-        evidence=(UnknownLabel(rule, meant), *finding.evidence),
+        evidence=(UnknownLabel(rule, meant, avoids_pools), *finding.evidence),
         ruled_out=finding.ruled_out | BY_HAND,
     )
 
@@ -369,13 +376,14 @@ def _without_a_word(pod_fit: PodFit, finding: Finding, pool: NodePool) -> Findin
     if not context.is_overdue(pod_fit.pod.created, _SILENCE):
         return waiting_for_node(finding, joined([finding.text, say("{}.", allows)]))
     text = say("{}, yet none has come in {}.", allows, context.age(pod_fit.pod.created))
+    summary = say("See that Karpenter runs, and read its log.")
+    if is_karpenter_stuck(context.snapshot):
+        text = say("Karpenter is down, so no node comes: its own pods are Pending.")
+        summary = say("Get Karpenter's own pods running first.")
     headline = say("Karpenter makes no nodes for the pool {}.", name(pool.name))
     return replace(
         finding,
         text=joined([finding.text, text]),
-        advice=[
-            *finding.advice,
-            read_karpenter_log(context.snapshot, say("See that Karpenter runs, and read its log.")),
-        ],
+        advice=[*finding.advice, read_karpenter_log(context.snapshot, summary)],
         root=SharedCause(f"pool:{pool.name}", headline),
     )

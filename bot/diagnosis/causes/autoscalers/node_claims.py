@@ -23,7 +23,9 @@ from bot.model.base import Condition, find_condition
 from bot.model.events import Event
 from bot.model.memo import memoized
 from bot.model.node_pools import NODE_POOL, NodeClaim, NodePool
+from bot.model.pods import Pod
 
+_APP_NAME = "app.kubernetes.io/name"
 _NO_FAILURE = {"", "AwaitingReconciliation"}
 _START_UP_TAINT = re.compile(r'Taint "([^":]+)')
 
@@ -140,8 +142,21 @@ def failed_launch(
     )
 
 
+def is_karpenter(pod: Pod) -> bool:
+    return pod.labels.get(_APP_NAME) == "karpenter"
+
+
+@memoized
+def is_karpenter_stuck(snapshot: Snapshot) -> bool:
+    unsettled = (pod for pods in snapshot.unsettled_pods.values() for pod in pods.values())
+    stuck = next((pod for pod in unsettled if pod.pending and is_karpenter(pod)), None)
+    return stuck is not None and not any(
+        pod.ready and is_karpenter(pod) for pod in snapshot.pods_in(stuck.namespace)
+    )
+
+
 def read_karpenter_log(snapshot: Snapshot, summary: Text) -> Advice:
-    listing = kubectl(snapshot, "get", "pods", "-A", "-l", "app.kubernetes.io/name=karpenter")
+    listing = kubectl(snapshot, "get", "pods", "-A", "-l", f"{_APP_NAME}=karpenter")
     return advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN, listing)
 
 

@@ -17,6 +17,7 @@ from bot.diagnosis.causes.deadlocks import (
     lacks_devices_of_old_pods,
 )
 from bot.diagnosis.causes.finding import Finding, NoFit
+from bot.diagnosis.causes.lost_nodes import down_node_of
 from bot.diagnosis.causes.not_created import ExceededQuota
 from bot.diagnosis.causes.volumes import is_from_template
 from bot.diagnosis.context import WorkloadContext
@@ -42,6 +43,8 @@ class StalledRollout(NamedTuple):
     previous: Revision
     is_to_blame: bool
     is_paused: bool
+    is_mostly_done: bool  # more new pods serve than old ones
+    was_failing: bool  # the previous revision runs and does not serve, so this may be the repair
 
 
 class _Comparison(NamedTuple):
@@ -70,8 +73,18 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
     change = _change(context, _first_with(context, bearing, previous, [current, *since]), bearing)
     is_paused = context.controller is not None and context.controller.spec.paused
     is_deadlock = any(isinstance(fact, OwnVolumeDeadlock) for fact in finding.evidence)
-    told = _told(finding, change, serving, is_to_blame), "It is paused." * is_paused
-    stalled = StalledRollout(previous._replace(is_just_before=not since), is_to_blame, is_paused)
+    stalled = StalledRollout(
+        previous._replace(is_just_before=not since),
+        is_to_blame,
+        is_paused,
+        is_mostly_done=0 < len(serving) < len(context.ready) - len(serving),
+        was_failing=not serving and _runs_unready(context, previous, current),
+    )
+    told = (
+        _told(finding, change, serving, is_to_blame),
+        "The old pods run, but none is ready." * stalled.was_failing,
+        "It is paused." * is_paused,
+    )
     return replace(
         finding,
         text=finding.text if is_deadlock else joined([finding.text, *told]),
@@ -79,6 +92,16 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
         evidence=(*finding.evidence, stalled),
         # The change is this workload's own, whoever else is short of room.
         root=None if is_to_blame else finding.root,
+    )
+
+
+def _runs_unready(context: WorkloadContext, previous: Revision, current: Revision) -> bool:
+    """Whether a pod from before the rollout is unready, through no fault of its node."""
+    return any(
+        is_of(pod, previous)
+        and not (pod.ready or pod.pending or down_node_of(context.snapshot, pod))
+        and pod.created < (current.created or context.now)
+        for pod in context.placed
     )
 
 

@@ -166,7 +166,7 @@ def _reclaim(queue: ClusterQueue, lack: Shortfall) -> list[Advice]:
 
 def _waiting(text: Text, queued: Queued, until: str = "") -> Finding:
     listing = [] if until else [queued.kubectl("get", f"workloads.{GROUP}", "-o", "wide")]
-    summary = say(until or "Its Workload says what it awaits.")
+    summary = say(until or "See in its Workload what it awaits.")
     return _quiet(text, advice(FixKind.WAIT, summary, FixOwner.TEAM, *listing))
 
 

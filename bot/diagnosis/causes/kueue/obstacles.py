@@ -6,7 +6,7 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.phrases import kubectl, namespace_name, patch_json, quote, requirements
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.spelling import is_respelling, near_misses
 from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import find_condition
@@ -175,7 +175,9 @@ def _no_flavor(queued: Queued, queue: ClusterQueue) -> Finding | None:
     summary = say("Create the ResourceFlavor {}.", name(missing))
     fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
     # A queue cannot list a flavor twice.
-    for meant in near_misses(missing, set(flavors) - paths.keys(), 1, cutoff=0.8):
+    unused = sorted(set(flavors) - paths.keys())
+    respelt = [flavor for flavor in unused if is_respelling(flavor, missing)]
+    for meant in respelt[:1] or near_misses(missing, unused, 1, cutoff=0.8):
         fix = advice(
             FixKind.CORRECT_SPEC,
             say("In {}, correct {} to {}.", name(queue.name), name(missing), name(meant)),

@@ -123,7 +123,8 @@ def _add_nodes(key: str, missing: int, then: Text = ()) -> Advice:
 def _correct_unit(text: Text, slip: UnitSlip) -> Finding:
     meant = name(exact_quantity(slip.resource, slip.meant))
     summary = say("Correct {} to {}, and submit it again.", resource(slip.resource), meant)
-    return never(joined([text, slip.text]), advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM))
+    fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, risk=slip.risk)
+    return never(joined([text, slip.text]), fix)
 
 
 def _unit_slip(queued: Queued, resource_name: str) -> UnitSlip | None:

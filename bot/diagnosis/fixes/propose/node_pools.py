@@ -47,6 +47,7 @@ from bot.model.selectors import Requirement
 from bot.parser import Obstacle, Refusal
 
 _DRIFT = say("The pool's other pods may then get such nodes too.")
+_OF_SIZE = re.compile("/(instance-(size|type|memory)|sku-(name|memory))$")
 # Labels with a closed set of values, so that any other is a slip.
 _VALUES = {
     CAPACITY_TYPE: {"on-demand", "spot", "reserved"},
@@ -62,8 +63,8 @@ def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
 def _unblock(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
     fit = refusal.fit
     pool = name(fit.pool.name)
-    if fit.not_ready:
-        yield _mend_node_class(fit, fit.not_ready)
+    if fit.pool.not_ready:
+        yield _mend_node_class(fit, fit.pool.not_ready)
     if fit.is_static and fit.suits:
         wanted = (fit.pool.spec.replicas or 0) + growth_for(
             fit, len(refusal.pod_fit.context.unscheduled)
@@ -124,7 +125,13 @@ def retry_launch(context: WorkloadContext, failed: FailedLaunch) -> Iterator[Adv
 
 
 def provide_label(unknown: UnknownLabel) -> Iterator[Advice | Candidate]:
-    rule, meant = unknown
+    rule, meant, avoids_pools = unknown
+    if avoids_pools:
+        summary = say(
+            "Bring back the nodes {}: this pod is not to run on Karpenter's.", requirement(rule)
+        )
+        yield advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
+        return
     if meant:
         yield corrected_selector(rule, meant, provable=False)
         if not _are_of_one_series(rule.values[0], meant.values[0]):
@@ -336,10 +343,13 @@ def _allow_bigger(fit: PoolFit) -> Advice:
         cores = 2 ** (asked["cpu"] // UNIT).bit_length()
         values = (*own[0].values, str(cores)) if own[0].operator == "In" else (str(cores + 1),)
         command = _with_requirement(fit, own[0], replace(own[0], values=values))
+    rules = fit.pool.spec.template.spec.requirements
+    narrowing = [name(rule.key) for rule in rules if _OF_SIZE.search(rule.key)]
     summary = say(
-        "Let the pool {} use a type with room for {}.",
+        "Let the pool {} use a type with room for {}{}.",
         name(fit.pool.name),
         listed([measure(key, asked[key]) for key in keys]) or "the pod",
+        say(", by widening {}", listed(narrowing, last="or")) if narrowing else (),
     )
     return advice(
         FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, command, risk=_DRIFT, edits=fit.pool

@@ -28,6 +28,15 @@ def corrected_selector(rule: Requirement, meant: Requirement, provable: bool = T
     return Candidate.single(FixKind.CORRECT_SELECTOR, Rank.TYPO, str(meant), change)
 
 
+def select_successor(key: str, old: str, new: str) -> Candidate:
+    change = Change(
+        say("select the new node group, {}", label(key, new)),
+        say("It is right only if that group replaces {}.", name(old)),
+        edit=partial(_rewritten, Requirement(key, "In", (old,)), Requirement(key, "In", (new,))),
+    )
+    return Candidate.single(FixKind.CORRECT_SELECTOR, Rank.TYPO, f"{key}={new}", change)
+
+
 def change_selector(cause: UnmatchedSelector) -> Iterator[Candidate]:
     if not cause.unmet or cause.context.template_owner.kind == "DaemonSet":
         return

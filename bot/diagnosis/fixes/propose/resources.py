@@ -13,8 +13,8 @@ from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.daemons import make_room_for_daemon
-from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import requirements
+from bot.diagnosis.issue import FixKind, FixOwner, Tier
+from bot.diagnosis.phrases import kubectl, requirements
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.text import (
@@ -132,11 +132,7 @@ def correct_unit(slip: UnitSlip) -> Iterator[Candidate]:
         )
 
     meant = name(exact_quantity(slip.resource, slip.meant))
-    change = Change(
-        say("correct {} to {}", resource(slip.resource), meant),
-        say("It is right only if that is the unit that was meant."),
-        edit=edit,
-    )
+    change = Change(say("correct {} to {}", resource(slip.resource), meant), slip.risk, edit=edit)
     # It is a lower request too, for those who have turned that kind off.
     kind = FixKind.LOWER_REQUEST if slip.meant < slip.written else FixKind.CORRECT_SPEC
     yield Candidate.single(kind, Rank.TYPO, f"unit of {slip.resource}", change)
@@ -183,7 +179,7 @@ def request_less(cause: InsufficientResources) -> Iterator[Candidate]:
     wanted = cause.short_everywhere or cause.blocker.short_on(
         cause.pod_fit.nodes.bit(cause.roomiest(cause.short[0]).name)
     )
-    if not any(is_device(key) or key == "pods" for key in wanted):
+    if not any(is_device(key) or key == "pods" or cause.before_admission(key) for key in wanted):
         # The workload's running pods give back their room as they are replaced.
         ceiling = (
             cause.largest(wanted[0]).allocatable.get(wanted[0], 0)
@@ -196,6 +192,22 @@ def request_less(cause: InsufficientResources) -> Iterator[Candidate]:
 def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
     if cause.slips:
         return
+    for key in filter(cause.before_admission, sorted(_RISKS.keys() & cause.short)):
+        summary = say(
+            "Cap what raises the {} request, such as a VerticalPodAutoscaler by its {}, and then "
+            "delete the stuck pod.",
+            resource(key),
+            name("maxAllowed"),
+        )
+        listing = kubectl(cause.snapshot, "-n", cause.pod.namespace, "get", "vpa")
+        yield advice(
+            FixKind.LOWER_REQUEST,
+            summary,
+            FixOwner.TEAM,
+            listing,
+            risk=say("It may have been raised for good reason: {}.", _RISKS[key]),
+            tier=Tier.CORRECT if key in cause.too_big else Tier.DRASTIC,
+        )
     if cause.context.template_owner.kind == "DaemonSet":
         yield from make_room_for_daemon(cause)
     elif meant := next(filter(None, map(cause.corrected_name, cause.too_big)), None):

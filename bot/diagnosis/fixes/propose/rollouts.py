@@ -20,11 +20,20 @@ def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
     target = f"revision {revision.number}" if revision.number else "the revision before"
     change = Change(
         say("resume it and roll back to {}" if rollout.is_paused else "roll back to {}", target),
-        say("That also undoes whatever else has changed since."),
+        say(
+            "Its pods are not ready, so that may undo a repair and restore nothing."
+            if rollout.was_failing
+            else "That also undoes whatever else has changed since."
+        ),
         roll_back_to=revision,
         provable=bool(revision.number and revision.pod) and not rollout.is_paused,
     )
-    rank = Rank.ROLL_BACK if rollout.is_to_blame else Rank.ABANDON_ROLLOUT
+    if rollout.was_failing:
+        rank = Rank.OUTAGE
+    elif rollout.is_to_blame and not rollout.is_mostly_done:
+        rank = Rank.ROLL_BACK
+    else:
+        rank = Rank.ABANDON_ROLLOUT
     yield Candidate.single(FixKind.ROLL_BACK, rank, "", change)
 
 

@@ -9,9 +9,9 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Issue, Severity, SuppressionReason
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.text import counted
-from bot.model.base import SeverityLimits
+from bot.model.base import Labels, SeverityLimits
 from bot.model.pods import Pod
-from bot.model.policies import PodDisruptionBudget, pods_of_share
+from bot.model.policies import PodDisruptionBudget, Service, pods_of_share
 from bot.model.workloads import Deployment, Namespace, ReplicaSet, RollingUpdate
 
 _MEANT_TO_WAIT = {
@@ -40,16 +40,22 @@ def _impact(context: WorkloadContext, issue: Issue) -> tuple[Severity, str]:
     if not context.controller and (context.is_ownerless or not context.pods):
         return Severity.WARNING, share
     serving, desired = min(len(context.ready), issue.running), issue.stuck + issue.running
-    if context.controller and context.template_owner.kind != "ReplicaSet":
-        desired = context.controller.desired or desired
+    # Under a custom resource it is unknown whether a stuck pod is a surge.
+    sized = context.controller if context.template_owner.kind != "ReplicaSet" else None
+    desired = (sized and sized.desired) or desired
     words = f"{serving:,} of {max(desired, serving):,} serving"
     if not serving:
+        if _is_canary(context):
+            return Severity.INFO, "a canary, the stable version still serving"
         return Severity.CRITICAL, words
     if _is_below_budget(context, serving, desired):
         return Severity.CRITICAL, f"{words}, below its disruption budget"
-    if serving + _allowed_unavailable(context, desired) >= desired and _is_rolling_out(context):
-        old = "old version still serving"
-        return Severity.INFO, old if serving >= desired else f"{old} ({serving:,} of {desired:,})"
+    is_planned = serving + _allowed_unavailable(context, desired) >= desired
+    if is_planned and (not sized or 2 * serving > desired) and (old := _old_and_ready(context)):
+        if 2 * old < serving:
+            return Severity.INFO, f"{words}, {serving - old:,} of them new"
+        count = f" ({serving:,} of {desired:,})" if sized and serving < desired else ""
+        return Severity.INFO, f"old version still serving{count}"
     return Severity.INFO if serving >= desired else Severity.WARNING, words
 
 
@@ -67,15 +73,26 @@ def _is_below_budget(context: WorkloadContext, serving: int, desired: int) -> bo
     )
 
 
-def _is_rolling_out(context: WorkloadContext) -> bool:
-    """Whether pods of another revision serve than the one that is stuck."""
+def _is_canary(context: WorkloadContext) -> bool:
+    """A canary that is a workload of its own, behind a Service that other pods keep up."""
+    labels = context.stuck[0].labels if context.stuck else Labels()
+    if "canary" not in {*context.workload.name.split("-"), *labels.values()}:
+        return False
+    snapshot = context.snapshot
+    services = [one for one in snapshot.all(Service, context.namespace) if one.selects(labels)]
+    ready = (pod for pod in snapshot.pods_in(context.namespace) if pod.ready and not pod.deleted)
+    return any(service.selects(pod.labels) for pod in ready for service in services)
+
+
+def _old_and_ready(context: WorkloadContext) -> int:
+    """How many pods serve that are of another revision than the one that is stuck."""
     if context.stuck:
         newest = _revision(context.stuck[-1])
-        return any(_revision(pod) != newest for pod in context.ready)
+        return sum(_revision(pod) != newest for pod in context.ready)
     nearest = controller_of(context.snapshot, context.namespace, context.owner_chain[0])
-    return isinstance(nearest, ReplicaSet) and any(
-        pod.owner and pod.owner.name != nearest.name for pod in context.ready
-    )
+    if not isinstance(nearest, ReplicaSet):
+        return 0
+    return sum(pod.owner.name != nearest.name for pod in context.ready if pod.owner)
 
 
 def _revision(pod: Pod) -> tuple[object, ...]:

@@ -1,7 +1,7 @@
 """Decides which issues a digest names, and for how long it is updated. Pure: time is passed in."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -42,9 +42,8 @@ def draft(
     }
     aliases = state.aliases(route.channel)
     reasons = {key: _reason(episodes[key], aliases, delays, now) for key in episodes}
-    escalated = {key for key in episodes if _has_escalated(episodes[key], aliases)}
-    if route.mention and route.mention_severity is Severity.CRITICAL:  # An edit notifies nobody.
-        reasons |= dict.fromkeys(escalated, Reason.WORSE)
+    # An edit notifies nobody.
+    reasons |= dict.fromkeys(_owed_a_mention(state, route, episodes, issues), Reason.WORSE)
     # One reminder includes all the others, or each issue would notify on its own cycle.
     others = Reason.REMINDER if Reason.REMINDER in reasons.values() else None
     due = {key: reason for key in reasons if (reason := reasons[key] or others)}
@@ -129,6 +128,25 @@ def prune(state: State, watched: Collection[str], now: datetime) -> Changes:
 
 def _last_told(episode: Episode, aliases: set[str]) -> datetime | None:
     return max((at for channel, at in episode.told.items() if channel in aliases), default=None)
+
+
+def _owed_a_mention(
+    state: State, route: Route, episodes: Mapping[IssueKey, Episode], issues: Issues
+) -> list[IssueKey]:
+    """The issues that were announced, and have since become severe enough for the mention."""
+    least, aliases = route.least_mentioned, state.aliases(route.channel)
+    if not route.mention or least is Severity.INFO:
+        return []
+    if least is Severity.CRITICAL:
+        return [key for key in episodes if _has_escalated(episodes[key], aliases)]
+    posts = (post for post in state.posts.values() if post.channel in aliases and post.mention)
+    mentioned = {episode for post in posts for episode in post.episodes}
+    return [
+        key
+        for key, episode in episodes.items()
+        if episode.level is issues[key].level and route.mention_for([issues[key]])
+        if _last_told(episode, aliases) and episode.id not in mentioned
+    ]
 
 
 def _has_escalated(episode: Episode, aliases: set[str]) -> bool:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from bot.diagnosis import Cause, Issue, Severity, SuppressionReason, resolution_of
+from bot.diagnosis.context import DEADLINE
 from bot.tracking.cluster_view import ClusterView, Issues
 from bot.tracking.records import Ack, Changes, Episode, IssueKey, Reason, State
 
@@ -85,7 +86,7 @@ def advance(state: State, view: ClusterView, issues: Issues, delays: Delays) -> 
         ended = _end_reason(ack, issue, now) or _changed(ack, old, new, now) if ack else None
         if ended:
             new = replace(new, back=(ended, now))
-        if ack and ended is Reason.WORSE and (_escalated(ack, issue) or _relapsed(old, new)):
+        if ack and ended is Reason.WORSE and (_escalated(ack, issue, now) or _relapsed(old, new)):
             new = replace(new, escalated=now)
         if ack and not new.acknowledged:
             new = replace(new, acknowledged=ack.at)
@@ -125,8 +126,13 @@ def _is_normal_startup(issue: Issue, now: datetime, delays: Delays) -> bool:
     return issue.cause is Cause.IN_PROGRESS and issue.running > 0 and fresh
 
 
+def _is_starting_in_time(issue: Issue, now: datetime) -> bool:
+    """Pods that start are no news, until they hang."""
+    return issue.cause is Cause.IN_PROGRESS and now - issue.since <= DEADLINE
+
+
 def _with_level(episode: Episode, issue: Issue, now: datetime, delays: Delays) -> Episode:
-    if issue.cause is Cause.IN_PROGRESS and episode.level:  # Pods that start are no news.
+    if episode.level and _is_starting_in_time(issue, now):
         return episode
     episode = replace(episode, level=issue.level)
     if not (episode.told or is_past_grace(issue, delays.grace, delays, now)):
@@ -159,7 +165,7 @@ def _end_reason(ack: Ack, issue: Issue | None, now: datetime) -> Reason | None:
         return Reason.SNOOZE_ENDED if ack.snooze else Reason.ACK_EXPIRED
     if now < ack.at:  # It came during this pass, and so was given on a later view of the issue.
         return None
-    if _escalated(ack, issue):
+    if _escalated(ack, issue, now):
         return Reason.WORSE
     if ack.snooze or not issue or issue.cause is Cause.IN_PROGRESS:
         return None
@@ -170,8 +176,8 @@ def _end_reason(ack: Ack, issue: Issue | None, now: datetime) -> Reason | None:
     return Reason.WORSE if grew or went_down else None
 
 
-def _escalated(ack: Ack, issue: Issue | None) -> bool:
-    if not issue or issue.level is not Severity.CRITICAL or issue.cause is Cause.IN_PROGRESS:
+def _escalated(ack: Ack, issue: Issue | None, now: datetime) -> bool:
+    if not issue or issue.level is not Severity.CRITICAL or _is_starting_in_time(issue, now):
         return False
     if ack.level is None:  # The first release stored only how many pods ran.
         return ack.running > 0 and not issue.running

@@ -44,6 +44,13 @@ class Route:
     mention_severity: Severity = Severity.INFO  # the least for which it mentions
     report: str = field(default="", compare=False)  # the cron line of its weekly report
 
+    @property
+    def least_mentioned(self) -> Severity:
+        """The mildest severity that the route both takes and mentions for."""
+        taken = self.issues.severities or Severity
+        mentioned = (one for one in taken if one.rank <= self.mention_severity.rank)
+        return max(mentioned, key=lambda one: one.rank, default=Severity.INFO)
+
     def mention_for(self, issues: Iterable[Issue]) -> str:
         urgent = any(issue.level.rank <= self.mention_severity.rank for issue in issues)
         return self.mention if urgent else ""

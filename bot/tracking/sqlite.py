@@ -49,9 +49,8 @@ class SqliteStore:
             if getattr(error, "sqlite_errorname", "") in _DAMAGE:
                 move = shlex.join(["mv", str(self._path), f"{self._path}.damaged"])
                 remedy = (
-                    f"It is damaged, or is not mine. Run `{move}`, or set PENDING_BOT_STATE to a "
-                    "new path. A running bot then writes back what it knows; a new one starts "
-                    "without acknowledgements."
+                    f"It is damaged, or is not mine. Run `{move}`. A running bot then writes back "
+                    "what it knows; a new one starts without what this file held."
                 )
             raise StoreError(
                 f"Cannot use the state file {self._path}: {error}. {remedy}"

@@ -13,11 +13,18 @@ def service(replicas, serving, kind="Deployment", annotations=None, **spec):
     return with_pods(made, on=["n1"] * serving)
 
 
-def rollout(replicas, old):
+def rollout(replicas, old, ready=0, **fields):
     new = owned(manifest("ReplicaSet", "web-new", spec={"replicas": 1}), "Deployment", "web")
     surge = refused(owned(pod("web-new-0", cpu=99), "ReplicaSet", "web-new"), REFUSAL)
     _, *serving = with_pods(deployment("web", old), on=["n1"] * old)
-    return [deployment("web", replicas), *serving, new, surge]
+    done = [owned(pod(f"web-new-r{n}", on="n1"), "ReplicaSet", "web-new") for n in range(ready)]
+    return [deployment("web", replicas, **fields), *serving, *done, new, surge]
+
+
+def beside_stable(name, selector):
+    stable = pod("stable", on="n1", labels={"app": "web", "tier": "front"})
+    stuck = with_pods(deployment(name, cpu=9, labels={"tier": "front"}))
+    return [stable, manifest("Service", "web", spec={"selector": selector}), *stuck]
 
 
 def budget(least):
@@ -54,6 +61,27 @@ CASES = {
     "a stalled rollout": (rollout(3, 3), INFO, "old version still serving"),
     "one that stopped a few": (rollout(8, 6), INFO, "old version still serving (6 of 8)"),
     "one that lost more": (rollout(8, 2), WARNING, "2 of 8 serving"),
+    "one that stopped most": (
+        rollout(8, 1, extra={"strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}),
+        WARNING,
+        "1 of 8 serving",
+    ),
+    "one that is mostly done": (rollout(4, 1, ready=3), INFO, "4 of 4 serving, 3 of them new"),
+    "a canary": (
+        beside_stable("web-canary", {"tier": "front"}),
+        INFO,
+        "a canary, the stable version still serving",
+    ),
+    "a canary with a Service of its own": (
+        beside_stable("web-canary", {"app": "web-canary"}),
+        CRITICAL,
+        "0 of 1 serving",
+    ),
+    "no canary, behind a wide selector": (
+        beside_stable("worker", {"tier": "front"}),
+        CRITICAL,
+        "0 of 1 serving",
+    ),
     "a Job": (service(2, 0, "Job"), INFO, "2 pods"),
     "a CI runner": ([refused(pod("run", cpu=99, restartPolicy="Never"), REFUSAL)], INFO, "1 pod"),
     "a bare pod": ([refused(pod("debug", cpu=99), REFUSAL)], WARNING, "1 pod"),

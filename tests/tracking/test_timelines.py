@@ -19,7 +19,7 @@ from bot.tracking import digests, waits
 from bot.tracking.cluster_view import Cluster
 from bot.tracking.lifecycle import Delays, acknowledge, advance
 from bot.tracking.records import HOME, Changes, IssueKey, Reason, State
-from bot.tracking.routing import Route
+from bot.tracking.routing import IssueFilter, Route
 from tests.support.bot import Clock, ScriptedCluster, running
 from tests.support.builders import NOW
 
@@ -372,3 +372,33 @@ def test_a_mention_for_critical_issues_comes_once_when_an_issue_becomes_so():
         if line.after(route, minutes=1):
             mentions.append(line.post.mention)
     assert mentions == ["", "here"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"mention_severity": Severity.WARNING}, ["", "here"]),
+        ({"issues": IssueFilter(frozenset({Severity.CRITICAL}))}, ["", "here"]),
+        ({}, [""]),
+    ],
+)
+def test_an_announced_issue_is_posted_again_only_to_reach_a_mention(fields, expected):
+    route = replace(ROUTE, mention="here", **fields)
+    line = Timeline(issue(level=Severity.INFO))
+    line.after()
+    mentions = [line.post.mention]
+    for level in (Severity.WARNING, Severity.CRITICAL, Severity.INFO) * 2:
+        line.see(issue(level=level))
+        if route.issues.covers(issue(level=level)) and line.after(route, minutes=1):
+            mentions.append(line.post.mention)
+    assert mentions == expected
+
+
+def test_a_snooze_ends_once_the_last_pods_have_been_starting_for_too_long():
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge(snooze=timedelta(weeks=1))
+    line.see(issue(minutes=0, cause=Cause.IN_PROGRESS, running=0, level=Severity.CRITICAL))
+    assert line.after(minutes=14) == {}
+    assert line.after(minutes=2) == {"web": Reason.WORSE} and line.post.entries[0].escalated
+    assert line.state.open_episodes[key("web")].peak is Severity.CRITICAL

@@ -21,6 +21,7 @@ from bot.slack.views.markup import plain
 from bot.tracking.access import Viewer
 
 _PEOPLE = re.compile(r"<[@!][^<>]*>")
+_THANKS = re.compile("((ok|great|many) )?(thanks|thank you|thx)( a lot)?")
 _TEXT_FIELDS = {"text", "title", "pretext", "fallback", "footer", "value"}
 _LONGEST_MESSAGE = 20_000
 
@@ -50,6 +51,8 @@ class CommandHandler:
     def answer_mention(self, text: str, viewer: Viewer, thread: str) -> None:
         """Answers in the thread, with what the channel may see."""
         text, public = _PEOPLE.sub(" ", text), viewer.in_public
+        if _THANKS.fullmatch(" ".join(query.words_of(text))):
+            return
         if not self.answers.clusters.known_to(public):
             raise UserError(
                 "No access rule shows this channel anything. Slack gives me no channel's name with "

@@ -36,6 +36,7 @@ _RESERVED = {"help": Topic.HELP, "acked": Topic.ACKED}
 # A namespace that has one of these names keeps it.
 _UNRESERVED = dict.fromkeys(("snoozed", "snoozes", "acks", "acknowledged"), Topic.ACKED)
 _FIRST_WORDS = (Topic.CAPACITY, Topic.REPORT)  # Elsewhere, these can be a workload's name.
+_LEAD_IN = {"please", "show", "me", "what", "is", "the", "our"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ def parse(typed: str, is_namespace: Callable[[str], bool] = lambda _: False) -> 
     names: list[str] = []
     namespaces: list[str] = []
     topics, cluster = {Topic.HELP} if typed.strip() == "?" else set(), ""
+    if words and words[-1] in _FIRST_WORDS and _LEAD_IN.issuperset(words[:-1]):
+        words = words[-1:]
+    if any("/" in word for word in words):  # In a question about a workload, these are only verbs.
+        verbs = {"help", "acked"} if "why" in words else {"help"}
+        words = words[:1] + [word for word in words[1:] if word not in verbs]
     while words:
         word = words.pop(0)
         if word in _RESERVED and not (in_prose and word == "help"):
@@ -90,7 +96,7 @@ def parse(typed: str, is_namespace: Callable[[str], bool] = lambda _: False) -> 
         elif word in _FIRST_WORDS and not (names or topics or in_prose or is_namespace(word)):
             topics.add(Topic(word))
         elif not word.startswith("-"):
-            names.append(word)
+            (namespaces if Topic.REPORT in topics and is_namespace(word) else names).append(word)
         elif (flag := word.lstrip("-")) in (*KEYWORDS, "h"):
             topics.add(Topic.HELP if flag == "h" else Topic(flag))
         elif option := _WITH_VALUE.fullmatch(word):

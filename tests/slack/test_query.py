@@ -28,6 +28,10 @@ FORMS = {
     "my-shop --cluster eu": ["my–shop —cluster EU", "--cluster=eu my-shop", "my-shop -c eu"],
     "-A --cluster arn:aws:eks:eu:1:cluster/prod": ["-c=arn:aws:eks:eu:1:cluster/prod"],
     "--capacity gpu": ["Capacity GPU", "gpu —capacity"],
+    "--capacity": ["show capacity", "What is the capacity?"],
+    "why is report stuck": ["Why is report stuck?"],
+    "can you with shop/web": ["can you help with shop/web?"],
+    "i this why is shop/web stuck": ["I acked this, why is shop/web stuck?"],
     "shop report": ["shop Report"],
     "acked shop": ["ACKED shop", "shop --acked", "snoozed shop"],
     "-n help -n acked": ["-n Help --namespace acked"],
@@ -60,3 +64,7 @@ def test_asking_for_help(typed):
 def test_what_cannot_be_understood_is_refused(typed, complaint):
     with pytest.raises(UserError, match=complaint):
         parse(typed)
+
+
+def test_a_namespace_after_report_limits_it():
+    assert parse("report shop 7d", "shop".__eq__) == parse("--report 7d -n shop")

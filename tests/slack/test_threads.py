@@ -39,6 +39,13 @@ def test_a_mention_has_the_commands_grammar(slack, start):
     assert not slack.refusals
 
 
+def test_thanks_get_no_answer(slack, start):
+    start(*stuck("web"))
+    thanks = slack.say("Thanks, @pending-bot!")
+    reply_to(slack, slack.say("@pending-bot web"))
+    assert not slack.replies(thanks)
+
+
 @pytest.mark.parametrize("fault", ["drop_response", "server_error"])
 def test_a_mention_is_answered_once_by_two_replicas_whatever_slack_repeats(slack, start, fault):
     start(sources=start(*stuck("web")))

@@ -36,7 +36,7 @@ _RESERVED = {"help": Topic.HELP, "acked": Topic.ACKED}
 # A namespace that has one of these names keeps it.
 _UNRESERVED = dict.fromkeys(("snoozed", "snoozes", "acks", "acknowledged"), Topic.ACKED)
 _FIRST_WORDS = (Topic.CAPACITY, Topic.REPORT)  # Elsewhere, these can be a workload's name.
-_LEAD_IN = {"please", "show", "me", "what", "is", "the", "our"}
+_FILLER = {"please", "show", "me", "what", "is", "the", "our"}
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,7 @@ def parse(typed: str, is_namespace: Callable[[str], bool] = lambda _: False) -> 
     names: list[str] = []
     namespaces: list[str] = []
     topics, cluster = {Topic.HELP} if typed.strip() == "?" else set(), ""
-    if words and words[-1] in _FIRST_WORDS and _LEAD_IN.issuperset(words[:-1]):
-        words = words[-1:]
-    if any("/" in word for word in words):  # In a question about a workload, these are only verbs.
-        verbs = {"help", "acked"} if "why" in words else {"help"}
-        words = words[:1] + [word for word in words[1:] if word not in verbs]
+    words = _without_filler(words)
     while words:
         word = words.pop(0)
         if word in _RESERVED and not (in_prose and word == "help"):
@@ -114,6 +110,18 @@ def parse(typed: str, is_namespace: Callable[[str], bool] = lambda _: False) -> 
     if len(str(query)) > LONGEST and not in_prose:
         raise UserError("That is too long. Name fewer namespaces, or none to see them all.")
     return replace(query, pasted=pasted)
+
+
+def _without_filler(words: list[str]) -> list[str]:
+    """Drops the words of a sentence that would hide its topic, or be taken for one."""
+    rest = [word for word in words if word not in _FILLER]
+    if len(rest) == 1 and rest[0] in _FIRST_WORDS and words[-1] in {rest[0], "please"}:
+        return rest
+    is_sentence = len(words) > 2 and not any(word.startswith("-") for word in words)
+    if is_sentence and any("/" in word for word in words):
+        verbs = {"help", "acked"} if "why" in words else {"help"}
+        return [word for word in words if word not in verbs]
+    return words
 
 
 def _drain(typed: str) -> Query | None:

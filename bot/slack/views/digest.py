@@ -32,7 +32,7 @@ _REASONS = {
     Reason.ACK_EXPIRED: "🔔 Back because its acknowledgement expired.",
     Reason.SNOOZE_ENDED: "🔔 Back because its snooze ended.",
     Reason.CAUSE_CHANGED: "🔔 Back because its cause changed after it was acknowledged.",
-    Reason.WORSE: "🔔 Back because it got much worse after it was acknowledged.",
+    Reason.WORSE: "🔔 Back because it got much worse.",
 }
 _ESCALATED = "🔔 Back because it became critical, which ends any acknowledgement or snooze."
 _RESOLUTIONS = {

@@ -114,3 +114,11 @@ def test_a_refusal_says_what_to_change(message, named, step):
 
     assert marked(issue.explanation) == named
     assert step in summaries(issue)[0]
+
+
+def test_a_second_quota_that_would_refuse_later_pods_is_raised_too():
+    other = manifest("ResourceQuota", "objects", status={"hard": {"pods": "1"}})
+    [fix] = the_issue(N1, other, never_created(over_quota("cpu", 1, 2, 2))).fixes()
+
+    assert marked(fix.summary) == ["team", "4", "cpu", "objects", "2", "pods"]
+    assert plain(fix.commands[1]).endswith("""objects -p '{"spec":{"hard":{"pods":"2"}}}'""")

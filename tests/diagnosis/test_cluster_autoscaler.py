@@ -295,3 +295,10 @@ def test_a_group_at_zero_that_lacks_a_resource_has_the_label():
     status = autoscaler_status(group(WORKERS, 1, 6), group("eks-ci-3c4d", 0, 4))
 
     assert "resources/ephemeral-storage=20Gi" in summaries(the_issue(FULL, status, objects))[0]
+
+
+def test_no_group_is_asked_for_a_pod_that_is_pinned_to_a_node_that_is_gone():
+    said = REFUSED + "1 node(s) didn't match Pod's node affinity/selector"
+    pinned = told(said, cpu=1, nodeSelector={"kubernetes.io/hostname": "gone"})
+
+    assert [kind for kind, *_ in outlines(the_issue(FULL, pinned))] == ["relax-rule"]

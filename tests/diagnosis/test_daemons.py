@@ -1,6 +1,7 @@
 import pytest
 
 from bot.diagnosis import FixKind, Tier
+from bot.diagnosis.text import plain
 from tests.support.builders import deployment, manifest, node, pod, workload
 from tests.support.stuck import marked, the_issue, with_pods
 
@@ -39,3 +40,19 @@ def test_priority_is_not_offered_where_no_eviction_would_help():
     others = with_pods(workload("DaemonSet", "mesh", cpu="3500m", priority=2_000_000), ["n1"])
 
     assert priority_fix(others, pod("small", on="n1", cpu="100m")) is None
+
+
+def test_a_daemon_is_kept_off_fargate_and_evicts_nothing_there():
+    labels = {"pool": "a", "eks.amazonaws.com/compute-type": "fargate"}
+    host, only = node("n1", pods=1, labels=labels), with_pods(deployment("dns"), ["n1"])
+    fixes = [*the_issue(host, DAEMON, only).fixes()]
+
+    assert '"operator":"NotIn","values":["fargate"]' in plain(fixes[0].commands[0])
+    assert not any(FixKind.SET_PRIORITY in fix.kinds for fix in fixes)
+
+
+def test_a_taken_port_names_the_daemonset_whose_pod_would_come_back():
+    old = with_pods(workload("DaemonSet", "old", host_port=9100), ["n1"])
+    new = with_pods(workload("DaemonSet", "new", host_port=9100))
+
+    assert marked(next(the_issue(node("n1"), old, new).fixes()).summary) == ["old"]

@@ -11,6 +11,7 @@ from tests.support.autoscalers import NODE_POOL, node_claim, node_pool, pool_nod
 from tests.support.builders import (
     ZONE,
     ago,
+    apart_from,
     claim,
     deployment,
     event,
@@ -503,3 +504,41 @@ def test_karpenters_own_pods_need_their_nodes_back_and_the_others_wait_for_them(
 
     assert outlines(own)[0] == ("repair-node", "eks.amazonaws.com/nodegroup=system")
     assert "Karpenter is down" in plain(other.explanation)
+
+
+def test_a_limit_on_cores_allows_for_those_that_come_with_much_memory():
+    pool = node_pool(limits={"cpu": "4"}, used={"cpu": "4"})
+    issue = the_issue(pool, FULL, web(3, cpu=1, memory="48Gi"))
+
+    assert patch_of(issue) == {"limits": {"cpu": "28"}}
+
+
+@pytest.mark.parametrize(
+    ("selector", "meant"),
+    [
+        ({"karpenter.sh/provisioner-name": "general"}, f"{NODE_POOL}=general"),
+        ({"karpenter.sh/node-pool": "general"}, f"{NODE_POOL}=general"),
+        ({"eks.amazonaws.com/capacityType": "ON_DEMAND"}, f"{CAPACITY_TYPE}=on-demand"),
+    ],
+)
+def test_a_label_that_karpenter_spells_otherwise_is_corrected(selector, meant):
+    issue = the_issue(node_pool(), FULL, web(nodeSelector=selector))
+
+    assert outlines(issue)[0] == ("correct-selector", meant)
+
+
+@pytest.mark.parametrize(
+    ("devices", "step"),
+    [(GPU, "Create a pool"), ({"ephemeral-storage": "150Gi"}, "Give the node class")],
+)
+def test_what_a_bigger_type_would_not_bring_is_not_asked_of_one(devices, step):
+    issue = the_issue(node_pool(), FULL, refused_for(NO_TYPE, devices=devices))
+
+    assert plain(next(issue.fixes()).summary).startswith(step)
+
+
+def test_a_pool_that_allows_every_zone_needs_a_subnet_for_one_more():
+    said = "unsatisfiable topology constraint for pod anti-affinity, key=" + ZONE
+    objects = refused_for(said, replicas=2, on=["k1"], affinity=apart_from("web", ZONE))
+
+    assert "subnet" in plain(next(the_issue(node_pool(), zoned("a"), objects).fixes()).summary)

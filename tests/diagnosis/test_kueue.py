@@ -10,6 +10,7 @@ from bot.model.queues import QUEUE_NAME
 from bot.parser import Variant, parse
 from tests.support.autoscalers import node_pool
 from tests.support.builders import NOW, ago, deployment, manifest, node, owned, pod, snapshot, taint
+from tests.support.builders import workload as workload_of
 from tests.support.queues import admitted_workload, cluster_queue, flavor, local_queue, queued_job
 from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
 
@@ -417,3 +418,22 @@ def test_a_short_flavor_is_corrected_only_for_a_look_alike(written, meant):
     issue = web(BASE, flavor, cluster_queue(flavors=[written]), queued_job())
 
     assert [name for name in outlines(issue)[0] if name == "a100"] == meant
+
+
+def test_every_quota_that_is_too_small_is_raised_at_once():
+    queue, (job, workload) = cluster_queue(), big()
+    quotas = queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"]
+    quotas.append({"name": "pods", "nominalQuota": 5})
+    steps = patch_of(web(BASE, queue, job, workload))
+
+    assert [step["value"] for step in steps] == ["cpu", "12", "pods", "6"]
+
+
+def test_a_holder_that_has_no_node_is_not_waited_for():
+    stuck = with_pods(workload_of("Job", "train", namespace="lab", cpu=8))
+    holder = [local_queue(namespace="lab"), admitted_workload("train", 8), *stuck]
+    issue = web(BASE, node("n1"), cluster_queue(used=8), holder, queued_job())
+    outsider = Audience(lambda namespace: namespace == "shop")
+
+    assert outlines(issue) == [("free-holder", "lab/train")]
+    assert "train" not in plain(outsider.text(issue.explanation + next(issue.fixes()).summary))

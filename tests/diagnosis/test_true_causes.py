@@ -378,3 +378,37 @@ def test_a_pod_of_an_earlier_template_was_not_raised_by_admission():
     objects[-1]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "11"
 
     assert "500m" not in marked(the_issue(N1, objects).explanation)
+
+
+def test_volumes_in_two_zones_need_no_node():
+    hosts = [node(f"n-{zone}", labels={ZONE: zone}) for zone in "ab"]
+    volumes = [volume(f"pv-{zone}", zone=zone) for zone in "ab"]
+    claims = [claim(f"data-{zone}", volume=f"pv-{zone}") for zone in "ab"]
+    issue = the_issue(hosts, volumes, claims, web(claims=["data-a", "data-b"]))
+
+    assert outlines(issue) == [("provide-volume", "data-a", "data-b")]
+
+
+def test_an_access_mode_that_the_driver_lacks_is_the_teams_to_change():
+    issue = the_issue(*provisioning("Volume capabilities MULTI_NODE_MULTI_WRITER not supported"))
+
+    assert outlines(issue) == [("correct-spec", "data", "ReadWriteMany", "ReadWriteOnce")]
+
+
+def test_a_default_request_that_no_node_holds_is_corrected_before_a_node_is_added():
+    limit = {"type": "Container", "defaultRequest": {"cpu": "8"}}
+    objects = web(cpu=None)
+    objects[-1]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "8"
+    issue = the_issue(N1, manifest("LimitRange", "defaults", spec={"limits": [limit]}), objects)
+
+    assert outlines(issue)[0] == ("correct-spec", "cpu")
+
+
+def test_a_cronjobs_backlog_is_a_stated_risk():
+    jobs = [with_pods(workload("Job", f"run-{n}", nodeSelector={"pool": "btach"})) for n in "12"]
+    for job, _ in jobs:
+        owned(job, "CronJob", "web")
+    cron = workload("CronJob", nodeSelector={"pool": "btach"})
+    issue = the_issue(node("n1", labels={"pool": "batch"}), cron, *jobs)
+
+    assert "All 2 stuck runs" in plain(next(issue.fixes()).risk)

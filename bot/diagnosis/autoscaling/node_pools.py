@@ -156,7 +156,10 @@ def normalised(rule: Requirement) -> Requirement:
 
 
 def is_of_the_machine(key: str) -> bool:
-    return key != NODE_POOL and LABEL_ALIASES.get(key, key).startswith(_OF_THE_MACHINE)
+    domain, _, rest = key.partition("/")
+    if domain == "karpenter.sh":
+        return rest in {"capacity-type", "initialized", "registered"}
+    return LABEL_ALIASES.get(key, key).startswith(_OF_THE_MACHINE)
 
 
 def nodes_of(snapshot: Snapshot, pool: NodePool) -> Mask:

@@ -88,8 +88,10 @@ def _node_for(
         key: _machine_with(snapshot, pool, key, asked.get(key, 0))
         for key in {"cpu", "memory", *asked}
     }
-    # General-purpose machines have 4Gi for each core.
+    # General-purpose machines have 4Gi for each core, and those for memory 8Gi.
+    for_memory = _machine_with(snapshot, pool, "cpu", size["memory"] * UNIT // (8 * GI) - 1)
     size["memory"] = max(size["memory"], size["cpu"] // UNIT * 4 * GI)
+    size["cpu"] = max(size["cpu"], for_memory)
     room = Resources(
         {
             key: amount if is_device(key) else int(amount * _KEPT_BACK)

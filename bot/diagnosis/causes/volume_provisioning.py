@@ -47,5 +47,13 @@ def awaiting_volume(pod_fit: PodFit) -> Finding | None:
             FixOwner.ADMIN,
             kubectl(snapshot, "-n", claim.namespace, "describe", "pvc", claim.name),
         )
+        if failures and "MULTI_NODE_MULTI_WRITER" in failures[-1]:
+            summary = say(
+                "Create {} again with a class that offers {}, or as {}.",
+                name(claim.name),
+                name("ReadWriteMany"),
+                name("ReadWriteOnce"),
+            )
+            fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
         return Finding(Cause.VOLUME if failures or is_late else Cause.IN_PROGRESS, text, [fix])
     return None

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
@@ -137,6 +138,18 @@ class VolumeNodeConflict(BlockerExplainer[VolumeAffinityUnmet]):
     def has_node(self) -> bool:
         """Whether some node can reach the volume, so that another rule is what is in the way."""
         return self.blocker.nodes != self.pod_fit.nodes.all
+
+    @property
+    def claims_apart(self) -> list[str]:
+        """This claim and another of the pod's, if their volumes are in different zones."""
+        own = self.blocker
+        for other in self.pod_fit.fit.blockers:
+            if isinstance(other, VolumeAffinityUnmet) and any(
+                (one.key, one.operator) == (two.key, "In") and not any(map(two.accepts, one.values))
+                for one, two in product(own.place, other.place)
+            ):
+                return sorted([own.claim.name, other.claim.name])
+        return []
 
     def location(self) -> Text:
         place = self.blocker.place

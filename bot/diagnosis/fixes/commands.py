@@ -45,7 +45,10 @@ def side_effects(context: WorkloadContext, changes: Sequence[Change]) -> Text:
     if context.from_manifest or not any(change.edit for change in changes):
         return ()
     if context.template_owner.kind in {"Job", "CronJob"}:
-        return say("A Job cannot be edited, so it is deleted and made anew, and starts over.")
+        remade = say("A Job cannot be edited, so it is deleted and made anew, and starts over.")
+        runs = len({pod.owner for pod in context.stuck})
+        backlog = say("All {} stuck runs then start at once: delete the stale ones instead.", runs)
+        return joined([remade, backlog if runs > 1 else ()])
     if context.is_ownerless and spec_change(context, changes).keys() != {"tolerations"}:
         return say("A pod cannot be edited, so it is deleted and made anew.")
     if context.controller and context.controller.spec.paused:

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from bot.diagnosis.autoscaling.node_pools import (
+    CAPACITY_TYPE,
     PoolFit,
     is_of_the_machine,
     normalised,
@@ -344,6 +345,12 @@ def _with_unknown_label(finding: Finding, pod: Pod, closest: PoolFit) -> Finding
 
 @memoized
 def _meant_label(pools: Snapshot, rule: Requirement) -> Requirement | None:
+    if rule.key == "eks.amazonaws.com/capacityType":
+        values = tuple(value.lower().replace("_", "-") for value in rule.values)
+        return Requirement(CAPACITY_TYPE, rule.operator, values)
+    if rule.key.startswith("karpenter.sh/") and rule.key != NODE_POOL:
+        is_pool = all(pools.get(NodePool, value) for value in rule.values)
+        return Requirement(NODE_POOL, rule.operator, rule.values) if is_pool else None
     given = {
         value
         for pool in pools.all(NodePool)

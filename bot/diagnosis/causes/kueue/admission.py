@@ -6,7 +6,7 @@ from dataclasses import replace
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kueue.flavor_taints import tainted_flavor
-from bot.diagnosis.causes.kueue.holders import holders_of, owner_of
+from bot.diagnosis.causes.kueue.holders import holders_of, owner_of, unscheduled_holder
 from bot.diagnosis.causes.kueue.obstacles import (
     GROUP,
     Queued,
@@ -14,7 +14,7 @@ from bot.diagnosis.causes.kueue.obstacles import (
     queue_obstacle,
     uncovered,
 )
-from bot.diagnosis.causes.kueue.quota import Shortfall, line_of, shortfall
+from bot.diagnosis.causes.kueue.quota import Shortfall, line_of, shortfalls
 from bot.diagnosis.causes.kueue.too_large import larger_than_nodes, larger_than_queue
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SuppressionReason, Tier
 from bot.diagnosis.phrases import patch_json, quote, workload_name
@@ -78,13 +78,14 @@ def _unattended(queued: Queued, text: Text) -> Finding:
 
 def _for_quota(queued: Queued, message: str) -> Finding:
     queue, workload, said = queued.cluster_queue, queued.workload, read_admission(message)
-    lack = shortfall(queued.snapshot, queue, workload) if queue and workload else None
+    lacks = shortfalls(queued.snapshot, queue, workload) if queue and workload else []
+    lack = next(iter(lacks), None)
     # Where a flavor is merely in use, the pods may yet be placed there.
     is_unplaced = said is not Variant.QUEUE and lacks_place(message)
     if queue and workload and (found := larger_than_nodes(queued, queue, workload, is_unplaced)):
         return found
     if queue and lack and lack.is_forever and said is not Variant.QUEUE:
-        return larger_than_queue(queued, queue, lack)
+        return larger_than_queue(queued, queue, [one for one in lacks if one.is_forever])
     if said is not Variant.QUEUE and (lacking := _UNCOVERED.search(message)):
         return uncovered(queued, lacking[1])
     if is_unplaced and said:  # The other flavors are of no use, but this one may come free.
@@ -143,6 +144,13 @@ def _for_quota(queued: Queued, message: str) -> Finding:
         if "Pending the preemption" in message
         else f"Wait until enough of the {whose}'s work has finished.",
     )
+    if idle := unscheduled_holder(queued.snapshot, holders.own[:_MOST_HOLDERS]):
+        shown = workload_name(idle.namespace, idle.workload, queued.namespace)
+        summary = say("Unless {} is getting nodes, have it mended or suspended.", shown)
+        finding = _quiet(
+            joined([finding.text, say("No pod of {} has a node.", shown)]),
+            advice(FixKind.FREE_HOLDER, summary, FixOwner.TEAM),
+        )
     return replace(
         finding,
         advice=[*finding.advice, *(_reclaim(queue, lack) if holders.borrowing else ())],
@@ -190,8 +198,7 @@ def _strictly_ahead(
 
 
 def _behind_too_large(queued: Queued, queue: ClusterQueue, first: KueueWorkload) -> Finding | None:
-    lack = shortfall(queued.snapshot, queue, first)
-    if not (lack and lack.is_forever):
+    if not any(lack.is_forever for lack in shortfalls(queued.snapshot, queue, first)):
         return None
     blocker = workload_name(first.namespace, owner_of(first), "")
     text = say(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bot.diagnosis.causes.kueue.quota import Shortfall, borrowers, line_of
 from bot.diagnosis.issue import Holder, Workload
+from bot.diagnosis.owners import owners_from, pods_by_workload
 from bot.diagnosis.phrases import holder_list, workload_name
 from bot.diagnosis.text import Text, amount, joined, listed, name, per_reader, say
 from bot.model import Snapshot
@@ -61,6 +62,17 @@ def holders_of(snapshot: Snapshot, queue: ClusterQueue, lack: Shortfall) -> Quot
     borrowing = {other: _holders(snapshot, other, flavor, key) for other in over}
     own = _holders(snapshot, queue.name, flavor, key)
     return QuotaHolders(key, own, borrowing, sum(over.values()))
+
+
+def unscheduled_holder(snapshot: Snapshot, holders: list[Holder]) -> Holder | None:
+    """One whose pods the scheduler refuses, so that it will not finish and free its quota."""
+    for holder in holders:
+        if snapshot.unsettled_pods.get(holder.namespace):
+            top = owners_from(snapshot, holder.namespace, holder.workload)[-1]
+            pods = pods_by_workload(snapshot, holder.namespace).get(top)
+            if pods and all(pod.refusal for pod in pods):
+                return holder
+    return None
 
 
 @memoized

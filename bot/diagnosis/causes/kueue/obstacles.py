@@ -62,14 +62,15 @@ def queue_obstacle(queued: Queued) -> Finding | None:
     return _no_flavor(queued, queue) or _inactive(queued, queue) or _shut_out(queued, queue)
 
 
-def patch_queue(
-    snapshot: Snapshot, queue: ClusterQueue, path: str, named: str, field: str, value: str
-) -> Text:
+def set_field(path: str, named: str, field: str, value: str) -> list[dict[str, str]]:
     """Sets a field of one entry of a list. It fails if that entry has moved in the meantime."""
-    steps = [
+    return [
         {"op": "test", "path": f"{path}/name", "value": named},
         {"op": "replace", "path": f"{path}/{field}", "value": value},
     ]
+
+
+def patch_queue(snapshot: Snapshot, queue: ClusterQueue, steps: list[dict[str, str]]) -> Text:
     words = "patch", f"clusterqueues.{GROUP}", queue.name, "--type=json", "-p", patch_json(steps)
     return kubectl(snapshot, *words)
 
@@ -182,7 +183,7 @@ def _no_flavor(queued: Queued, queue: ClusterQueue) -> Finding | None:
             FixKind.CORRECT_SPEC,
             say("In {}, correct {} to {}.", name(queue.name), name(missing), name(meant)),
             FixOwner.ADMIN,
-            patch_queue(queued.snapshot, queue, paths[missing], missing, "name", meant),
+            patch_queue(queued.snapshot, queue, set_field(paths[missing], missing, "name", meant)),
             risk=say("It is right only if that is the flavor that was meant."),
             edits=queue,
         )

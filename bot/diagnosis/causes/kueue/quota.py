@@ -45,8 +45,8 @@ class Shortfall(NamedTuple):
         return self.reserved + self.needed <= self.most
 
 
-def shortfall(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) -> Shortfall | None:
-    """What the workload lacks in the flavor that comes closest, the worst over resource groups."""
+def shortfalls(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) -> list[Shortfall]:
+    """What the workload lacks in each resource group's closest flavor, the worst first."""
     found = []
     for number, group in enumerate(queue.spec.resource_groups):
         demands = _demands(workload)
@@ -59,8 +59,8 @@ def shortfall(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload) 
                 if len(group.flavors) == 1 or suits(snapshot.get(ResourceFlavor, flavor.name), spec)
             ]
             if by_flavor and all(by_flavor):
-                found.append(min(filter(None, by_flavor), key=_severity))
-    return max(found, key=_severity, default=None)
+                found += min(by_flavor, key=lambda lacks: max(map(_severity, lacks)))
+    return sorted(found, key=_severity, reverse=True)
 
 
 def demand_of(workload: KueueWorkload) -> Resources:
@@ -123,7 +123,7 @@ def _demands(workload: KueueWorkload) -> list[tuple[PodSpec, Resources]]:
 @memoized
 def _in_flavor(
     snapshot: Snapshot, queue_name: str, group: int, position: int, needed: Resources
-) -> Shortfall | None:
+) -> list[Shortfall]:
     queue = snapshot.get(ClusterQueue, queue_name)
     assert queue
     flavor, found = queue.spec.resource_groups[group].flavors[position], []
@@ -143,7 +143,7 @@ def _in_flavor(
                     quota.name, flavor.name, amount, free, nominal, most, path, reserved, borrowable
                 )
             )
-    return max(found, key=_severity, default=None)
+    return found
 
 
 @memoized

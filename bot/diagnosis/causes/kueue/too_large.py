@@ -3,18 +3,20 @@
 from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kueue.flavor_nodes import nodes_may_come, offered_by, oversized_pod
-from bot.diagnosis.causes.kueue.obstacles import Queued, never, patch_queue
+from bot.diagnosis.causes.kueue.obstacles import Queued, never, patch_queue, set_field
 from bot.diagnosis.causes.kueue.quota import Shortfall, demand_of
 from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import patch_json
-from bot.diagnosis.text import Text, amount, joined, measure, name, resource, say
+from bot.diagnosis.text import Text, amount, joined, listed, measure, name, resource, say
 from bot.model.podspec import requests_of
 from bot.model.quantities import exact_quantity
 from bot.model.queues import ClusterQueue, KueueWorkload
 
 
-def larger_than_queue(queued: Queued, queue: ClusterQueue, lack: Shortfall) -> Finding:
+def larger_than_queue(queued: Queued, queue: ClusterQueue, lacks: list[Shortfall]) -> Finding:
+    """`lacks` are all that waiting cannot end, the worst first."""
+    lack = lacks[0]
     key = lack.resource
     text = say(
         "It needs {} at once, and the ClusterQueue {} can never give more than {}{}.",
@@ -25,14 +27,23 @@ def larger_than_queue(queued: Queued, queue: ClusterQueue, lack: Shortfall) -> F
     )
     if slip := _unit_slip(queued, key):
         return _correct_unit(text, slip)
-    raised = exact_quantity(key, lack.needed - lack.borrowable)
-    quota = say(
+    raised = {
+        one: exact_quantity(one.resource, one.needed - one.borrowable)
+        for one in lacks
+        if one is next(first for first in lacks if first.path == one.path)
+    }
+    others = (
+        say("its {} quota to {}", resource(one.resource), name(raised[one]))
+        for one in [*raised][1:]
+    )
+    worst = say(
         "the {} quota of {} in the flavor {} to {}",
         resource(key),
         name(queue.name),
         name(lack.flavor),
-        name(raised),
+        name(raised[lack]),
     )
+    quota = listed([worst, *others], len(raised))
     offered = offered_by(queued.snapshot, lack.flavor, key)
     if 0 < offered < lack.needed and not nodes_may_come(queued.snapshot, queue):
         # With the quota alone it would be admitted, and then hold every node without running.
@@ -46,11 +57,16 @@ def larger_than_queue(queued: Queued, queue: ClusterQueue, lack: Shortfall) -> F
         "It borrows the other {}, so it starts only when its cohort has them to spare.",
         amount(key, lack.borrowable),
     )
+    steps = [
+        step
+        for one, value in raised.items()
+        for step in set_field(one.path, one.resource, "nominalQuota", value)
+    ]
     more = advice(
         FixKind.RAISE_QUOTA,
         say("Raise {}.", quota),
         FixOwner.ADMIN,
-        patch_queue(queued.snapshot, queue, lack.path, key, "nominalQuota", raised),
+        patch_queue(queued.snapshot, queue, steps),
         risk=joined(
             [
                 "A quota makes no nodes: the flavor must really have that much.",

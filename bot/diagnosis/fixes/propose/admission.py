@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import starmap
 
 import msgspec
 
@@ -14,7 +15,7 @@ from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import kubectl, namespace_name, patch_json
 from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.quotas import quota_usage
-from bot.diagnosis.text import Role, Span, listed, name, resource, say
+from bot.diagnosis.text import Role, Span, Text, joined, listed, name, resource, say
 from bot.model.policies import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
 from bot.model.quantities import UNIT, exact_quantity, parse_quantity
 from bot.model.selectors import Requirement
@@ -25,11 +26,7 @@ _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 def raise_quota(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[Advice]:
     kubectl_here = partial(kubectl, context.snapshot, "-n", context.namespace)
-    needed = {
-        key: exact_quantity(key.rpartition(".")[2], amount)
-        for key, amount in _needed(context, exceeded).items()
-    }
-    if not needed:
+    if not (needed := _needed(context, exceeded)):
         summary = say(
             "The quota {} has room now, and the controller will try again.", name(exceeded.name)
         )
@@ -39,20 +36,33 @@ def raise_quota(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[A
         return
     if "count/pods" in needed:
         yield from _delete_finished_pods(context, exceeded)
-    amounts = [
-        say("{} of {}", Span(Role.AMOUNT, amount), resource(key)) for key, amount in needed.items()
-    ]
+    # Admission names only the first quota that refuses a pod.
+    spec = context.template and admitted(context.template, context.snapshot, context.namespace)
+    raised = {exceeded.name: needed} | {
+        quota.name: more
+        for quota in context.snapshot.all(ResourceQuota, context.namespace)
+        if quota.name != exceeded.name and spec and quota.covers(spec)
+        if (more := _needed(context, ExceededQuota(quota.name, {}, {}, {})))
+    }
     yield advice(
         FixKind.RAISE_QUOTA,
-        say("Raise the quota {} to {}.", name(exceeded.name), listed(amounts, len(amounts))),
+        say("Raise {}.", joined(starmap(_raised_to, raised.items()), ", and ")),
         FixOwner.ADMIN,
-        kubectl_here("patch", "quota", exceeded.name, "-p", patch_json({"spec": {"hard": needed}})),
+        *(
+            kubectl_here("patch", "quota", quota, "-p", patch_json({"spec": {"hard": hard}}))
+            for quota, hard in raised.items()
+        ),
         risk=say(
             "The pods then need room on the nodes too. After many refusals their controller can "
             "take a quarter of an hour to try again."
         ),
         edits=context.snapshot.get(ResourceQuota, exceeded.name, context.namespace),
     )
+
+
+def _raised_to(quota: str, hard: dict[str, str]) -> Text:
+    amounts = [say("{} of {}", Span(Role.AMOUNT, hard[key]), resource(key)) for key in hard]
+    return say("the quota {} to {}", name(quota), listed(amounts, len(amounts)))
 
 
 def _delete_finished_pods(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[Advice]:
@@ -104,7 +114,7 @@ def exempt_from_webhook(context: WorkloadContext, deadlock: OwnWebhookDeadlock) 
     )
 
 
-def _needed(context: WorkloadContext, exceeded: ExceededQuota) -> dict[str, int]:
+def _needed(context: WorkloadContext, exceeded: ExceededQuota) -> dict[str, str]:
     """The limits that must rise for every replica to be made, with what each must rise to."""
     cost, used, hard = (
         {key: parse_quantity(text) for key, text in amounts.items()} for amounts in exceeded[1:]
@@ -126,5 +136,5 @@ def _needed(context: WorkloadContext, exceeded: ExceededQuota) -> dict[str, int]
             own = [quota_usage(pod.spec)[key] for pod in pods]
             total = max(total, used.get(key, 0) - sum(own) + min(own) + cost[key] * wanted)
         if total > hard[key]:
-            needed[key] = total
+            needed[key] = exact_quantity(key.rpartition(".")[2], total)
     return dict(sorted(needed.items()))

@@ -17,14 +17,26 @@ from bot.fit.node_affinity import selected
 from bot.fit.preemption import Preemption, preemption
 from bot.model import Snapshot
 from bot.model.pods import Pod
+from bot.model.podspec import NodeAffinity, PodSpec
 from bot.model.policies import HIGHEST_USER_PRIORITY, PriorityClass
+from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
+_NOT_FARGATE = Requirement("eks.amazonaws.com/compute-type", "NotIn", ("fargate",))
 _DAEMON_PRIORITY = 1_000_000
 _MOST_EXAMINED = 20  # stuck pods, each on a node of its own
 
 
 def make_room_for_daemon(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
     pod, host = cause.pod, cause.group.first
+    if not _NOT_FARGATE.accepts(host.labels.get(_NOT_FARGATE.key)):
+        change = Change(
+            say("keep the DaemonSet off Fargate, which runs no daemons"),
+            say("Pods on Fargate need a sidecar for what it does."),
+            edit=_off_fargate,
+            provable=False,
+        )
+        yield Candidate.single(FixKind.CORRECT_SPEC, Rank.TYPO, "fargate", change)
+        return
     if cause.too_big:
         summary = say("Keep the DaemonSet off nodes as small as {}.", node(host.name))
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
@@ -64,6 +76,16 @@ def make_room_for_daemon(cause: InsufficientResources) -> Iterator[Advice | Cand
     yield Candidate.single(
         FixKind.SET_PRIORITY, Rank.OUTAGE if harm else Rank.MORE_ROOM, "", change
     )
+
+
+def _off_fargate(spec: PodSpec) -> PodSpec:
+    required = spec.affinity.node_affinity.required
+    terms = tuple(
+        replace(term, match_expressions=(*term.match_expressions, _NOT_FARGATE))
+        for term in (required.terms if required else [NodeSelectorTerm()])
+    )
+    affinity = replace(spec.affinity, node_affinity=NodeAffinity(NodeSelector(terms)))
+    return replace(spec, affinity=affinity)
 
 
 def _evictions(pod_fit: PodFit, priority: int) -> Iterator[Preemption]:

@@ -9,8 +9,8 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.host_ports import HostPortConflict
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.owners import is_node_bound
-from bot.diagnosis.phrases import pod_name
+from bot.diagnosis.owners import is_node_bound, owner_chain
+from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.text import name, say
 from bot.model.podspec import Container, PodSpec
 
@@ -35,9 +35,10 @@ def change_port(cause: HostPortConflict) -> Iterator[Advice]:
     """A daemon has no other node to go to."""
     holder = cause.blocker.holders[cause.group.first.name]
     if is_node_bound(cause.pod) and holder.owner != cause.pod.owner:
+        other = owner_chain(cause.snapshot, holder)[-1]
         summary = say(
             "Give it another port, or remove {} if the two do the same job.",
-            pod_name(holder, cause.pod.namespace),
+            workload_name(holder.namespace, other, cause.pod.namespace),
         )
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
 

@@ -21,7 +21,8 @@ from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import requirements
 from bot.diagnosis.pod_fit import is_well_known_label
 from bot.diagnosis.text import counted, joined, listed, measure, name, node, say, uncapitalised
-from bot.fit.node_affinity import alternatives
+from bot.fit.node_affinity import NAME_FIELD, alternatives
+from bot.model.nodes import HOSTNAME
 from bot.model.quantities import exact_quantity
 from bot.parser import Obstacle
 
@@ -152,6 +153,8 @@ def _add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
         if not among & ~nodes.by_size(key).below(asked)
     ]
     rules = (*next(iter(alternatives(pod.spec)), ()), *unsuited.pod_fit.volume_rules)
+    if any(rule.key in {HOSTNAME, NAME_FIELD} and rule.operator == "In" for rule in rules):
+        return  # No new node has that name.
     missing = [rule for rule in rules if not nodes.meeting(rule)]
     selected = [group.name for group in selected_groups(unsuited.pod_fit) if group.nodes]
     if selected and missing and not any(is_well_known_label(rule.key) for rule in missing):

@@ -13,10 +13,12 @@ from bot.diagnosis.autoscaling.node_pools import (
     CAPACITY_TYPE,
     PoolFit,
     is_cpu_label,
+    nodes_of,
     normalised,
     rules_of,
 )
 from bot.diagnosis.autoscaling.pool_limits import growth_for
+from bot.diagnosis.autoscaling.pool_purpose import has_accelerators, names_accelerator
 from bot.diagnosis.causes.autoscalers.karpenter import (
     KarpenterSaid,
     PoolRefusal,
@@ -47,6 +49,7 @@ from bot.model.selectors import Requirement
 from bot.parser import Obstacle, Refusal
 
 _DRIFT = say("The pool's other pods may then get such nodes too.")
+_DISK = "ephemeral-storage"
 _OF_SIZE = re.compile("/(instance-(size|type|memory)|sku-(name|memory))$")
 # Labels with a closed set of values, so that any other is a slip.
 _VALUES = {
@@ -134,7 +137,7 @@ def provide_label(unknown: UnknownLabel) -> Iterator[Advice | Candidate]:
         return
     if meant:
         yield corrected_selector(rule, meant, provable=False)
-        if not _are_of_one_series(rule.values[0], meant.values[0]):
+        if meant.key != rule.key or not _are_of_one_series(rule.values[0], meant.values[0]):
             return
     if rule.key in CLOUD_GROUP_LABELS:
         summary = say(
@@ -181,10 +184,16 @@ def follow_events(context: WorkloadContext, said: KarpenterSaid) -> Iterator[Adv
 
 
 def _follow_refusal(fit: PoolFit, said: Refusal) -> Advice:
+    if said.obstacle is Obstacle.TOPOLOGY and _needs_another_zone(fit):
+        summary = say(
+            "Give the node class of the pool {} a subnet in another zone, if the region has one.",
+            name(fit.pool.name),
+        )
+        return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=_DRIFT)
     if said.obstacle is Obstacle.TOPOLOGY or lacks_offering(said):
         return _widen(fit.snapshot, fit.pool.name)
     if said.obstacle is Obstacle.NO_INSTANCE_TYPE and not lacks_labels(said):
-        return _allow_bigger(fit)
+        return _accelerator_pool(fit) or _bigger_disk(fit) or _allow_bigger(fit)
     words = (
         "Change the pool {} or the pod's selector, so that some type meets both."
         if lacks_labels(said)
@@ -192,6 +201,12 @@ def _follow_refusal(fit: PoolFit, said: Refusal) -> Advice:
     )
     look = kubectl(fit.snapshot, "describe", "nodepool", fit.pool.name)
     return advice(FixKind.CHANGE_POOL, say(words, name(fit.pool.name)), FixOwner.ADMIN, look)
+
+
+def _needs_another_zone(fit: PoolFit) -> bool:
+    """Whether the pod wants a zone to itself, and the pool already allows every zone."""
+    terms = fit.spec.affinity.pod_anti_affinity.required
+    return any(term.topology_key == ZONE for term in terms) and not rules_of(fit.pool, ZONE)
 
 
 def _are_of_one_series(one: str, other: str) -> bool:
@@ -332,6 +347,32 @@ def _allow(fit: PoolFit, rule: Requirement) -> Advice:
         risk=joined([_DRIFT, subnet]),
         edits=fit.pool,
     )
+
+
+def _accelerator_pool(fit: PoolFit) -> Advice | None:
+    """In a shared pool, ordinary pods would keep such costly nodes running."""
+    asked = requests_of(fit.spec)
+    devices = [measure(key, asked[key]) for key in filter(names_accelerator, asked)]
+    if not devices or has_accelerators(fit):
+        return None
+    summary = say(
+        "Create a pool whose types have {}, with a taint that this pod tolerates.", listed(devices)
+    )
+    return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=COST_OF_NODES)
+
+
+def _bigger_disk(fit: PoolFit) -> Advice | None:
+    """A node's disk comes from its node class, whatever its type."""
+    own, disk = nodes_of(fit.snapshot, fit.pool), requests_of(fit.spec).get(_DISK, 0)
+    if not own or fit.snapshot.nodes.largest(own, _DISK).allocatable.get(_DISK, 0) >= disk:
+        return None
+    summary = say(
+        "Give the node class of the pool {} a disk with room for {}.",
+        name(fit.pool.name),
+        measure(_DISK, disk),
+    )
+    risk = say("Changing a node class replaces its pools' nodes, so a new pool is gentler.")
+    return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=risk)
 
 
 def _allow_bigger(fit: PoolFit) -> Advice:

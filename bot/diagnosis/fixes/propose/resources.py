@@ -15,6 +15,7 @@ from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.daemons import make_room_for_daemon
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import kubectl, requirements
+from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.text import (
@@ -30,7 +31,7 @@ from bot.diagnosis.text import (
     say,
 )
 from bot.model.pods import Pod
-from bot.model.podspec import Container, PodSpec, Requirements
+from bot.model.podspec import Container, PodSpec, Requirements, requests_of
 from bot.model.quantities import GI, MI, UNIT, Resources, exact_quantity, total
 from bot.model.usage import PodMetrics
 from bot.model.workloads import LimitRange
@@ -192,6 +193,13 @@ def request_less(cause: InsufficientResources) -> Iterator[Candidate]:
 def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
     if cause.slips:
         return
+    for key in filter(partial(_is_defaulted, cause.context), cause.too_big):
+        summary = say(
+            "Set the {} request that it really needs, or correct the LimitRange's default.",
+            resource(key),
+        )
+        look = kubectl(cause.snapshot, "-n", cause.pod.namespace, "describe", "limitranges")
+        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, look)
     for key in filter(cause.before_admission, sorted(_RISKS.keys() & cause.short)):
         summary = say(
             "Cap what raises the {} request, such as a VerticalPodAutoscaler by its {}, and then "
@@ -232,3 +240,13 @@ def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
         is_unseen = any("/" in key and not offering(key) for key in cause.too_big)
         plugin = ", and see that its device plugin runs there" if is_unseen else ""
         yield advice(FixKind.ADD_NODES, say("{}{}.", summary, plugin), FixOwner.ADMIN)
+
+
+def _is_defaulted(context: WorkloadContext, key: str) -> bool:
+    """Whether the whole request comes from a LimitRange."""
+    if not (template := context.template):
+        return False
+    asked = (template.resources, *(one.resources for one in template.all_containers))
+    is_written = any(key in one.requests or key in one.limits for one in asked)
+    defaulted = admitted(template, context.snapshot, context.namespace)
+    return key in requests_of(defaulted) and not is_written

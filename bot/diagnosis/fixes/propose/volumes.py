@@ -101,6 +101,13 @@ def provide_node(cause: VolumeNodeConflict) -> Iterator[Advice]:
             node(host),
         )
         yield advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
+    elif apart := cause.claims_apart:
+        summary = say(
+            "No node can reach both {}: restore a snapshot of one beside the other, as a new "
+            "claim for the pod.",
+            listed([*map(name, apart)]),
+        )
+        yield advice(FixKind.PROVIDE_VOLUME, summary, FixOwner.TEAM, tier=Tier.CORRECT)
     elif cause.blocker.place:
         where = requirements(cause.blocker.place)
         too = " that meets the pod's other rules too" if cause.has_node else ""

@@ -61,6 +61,7 @@ class Annotations(KubeStruct, frozen=True):
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
     kured_reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")
+    machine_config_state: str = field(default="", name="machineconfiguration.openshift.io/state")
     beta_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     default_class: str | bool = field(
         default="", name="storageclass.kubernetes.io/is-default-class"

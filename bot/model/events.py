@@ -42,6 +42,7 @@ USED_REASONS = frozenset(
         "RemovingNode",
         "ScalingReplicaSet",
         "SpotInterrupted",
+        "SpotInterruption",
         "SuccessfulAttachVolume",
         "SuccessfulRescale",
         "TaintManagerEviction",

@@ -16,6 +16,14 @@ UNREACHABLE = LIFECYCLE_PREFIX + "unreachable"
 HOSTNAME = "kubernetes.io/hostname"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 ZONE = "topology.kubernetes.io/zone"
+SPOT_LABELS = {
+    "karpenter.sh/capacity-type": "spot",
+    "eks.amazonaws.com/capacityType": "SPOT",
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+    "node.kubernetes.io/lifecycle": "spot",
+}
 # Older and storage drivers' names for well-known labels.
 LABEL_ALIASES = {
     "beta.kubernetes.io/arch": "kubernetes.io/arch",

@@ -72,6 +72,7 @@ class Pod(KubeStruct, frozen=True):
     deleted: datetime | None = None  # when the deletion was requested
     deadline: datetime | None = None  # when the deletion's grace period ends
     ready: bool = False
+    failing_since: datetime | None = None  # while it runs, and is not ready
     ignored: bool = False
     uid: str = ""  # like the details of the status, kept only while the pod is Pending
     status: PodStatus = PodStatus()
@@ -138,11 +139,19 @@ class PodDocument(KubeStruct, frozen=True):
             deleted=deadline and deadline - timedelta(0, metadata.deletion_grace_period_seconds),
             deadline=deadline,
             ready=ready is not None and ready.status == "True",
+            failing_since=self._failing_since(ready) if running else None,
             ignored=metadata.annotations.ignored,
             uid="" if running else metadata.uid,
             status=_RUNNING if running else status,
             severity_limits=metadata.annotations.severity_limits,
         )
+
+    def _failing_since(self, ready: Condition | None) -> datetime | None:
+        if ready is None or ready.status == "True":
+            return None
+        # A pod that keeps crashing can be ready for a moment after each restart.
+        is_crashing = any(one.restart_count >= 3 for one in self.status.container_statuses)
+        return self.metadata.creation_timestamp if is_crashing else ready.last_transition_time
 
 
 def slim_spec(spec: PodSpec) -> PodSpec:

@@ -271,13 +271,20 @@ def test_the_cordon_of_a_node_that_is_being_reclaimed_goes_unsaid():
     ]
 
 
-def test_a_rollback_to_pods_that_are_not_ready_is_drastic():
+@pytest.mark.parametrize(
+    ("minutes", "restarts", "tier"),
+    [(30, 0, Tier.DRASTIC), (1, 9, Tier.DRASTIC), (1, 0, Tier.RESTORE)],
+)
+def test_a_rollback_to_pods_that_were_failing_before_is_drastic(minutes, restarts, tier):
     objects = rolled({"memory": "1Gi"}, {"memory": "48Gi"})
-    objects[2]["status"]["conditions"] = []
+    unready = {"type": "Ready", "status": "False", "lastTransitionTime": ago(minutes=minutes)}
+    objects[2]["status"] |= {
+        "conditions": [unready],
+        "containerStatuses": [{"restartCount": restarts}],
+    }
     tiers = {fix.kinds[0]: fix.tier for fix in the_issue(N1, objects).fixes()}
 
-    assert next(iter(tiers)) is FixKind.ADD_NODES
-    assert tiers[FixKind.ROLL_BACK] is Tier.DRASTIC
+    assert tiers[FixKind.ROLL_BACK] is tier
 
 
 def test_a_rollout_that_is_mostly_done_gets_room_before_a_rollback():
@@ -288,3 +295,13 @@ def test_a_rollout_that_is_mostly_done_gets_room_before_a_rollback():
         objects.append(done)
 
     assert outlines(the_issue(N1, objects))[0][0] == "add-nodes"
+
+
+@pytest.mark.parametrize(("minutes", "first"), [(11, "remove-taint"), (600, "add-nodes")])
+def test_a_taint_that_has_just_evicted_a_replica_is_the_change(minutes, first):
+    emptied = node("n2", taints=["maintenance:NoExecute"])
+    emptied["spec"]["taints"][0]["timeAdded"] = ago(minutes=minutes)
+    issue = the_issue(N1, emptied, established(deployment("web", 2, cpu=3), ["n1"]))
+
+    assert outlines(issue)[0][0] == first
+    assert ((ChangeKind.NODE_TAINT, "maintenance", "n2") in changes(issue)) == (minutes == 11)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.diagnosis.examples import N1, web
-from tests.support.builders import ago, node
+from tests.support.builders import ago, event, node
 from tests.support.stuck import marked, outlines, the_issue
 
 GROUP = "eks.amazonaws.com/nodegroup"
@@ -19,6 +19,7 @@ def kinds(issue):
     [
         ("KernelDeadlock", "True", True),
         ("NetworkingReady", "False", True),
+        ("VMEventScheduled", "True", True),
         ("KernelDeadlock", "False", False),
         ("EtcdIsVoter", "True", False),
     ],
@@ -33,21 +34,38 @@ def test_a_faulty_node_is_repaired_and_stays_cordoned(condition, status, is_faul
 
 
 @pytest.mark.parametrize(("minutes", "first"), [(5, "wait"), (20, "repair-node")])
-def test_a_reboot_is_awaited_until_its_deadline(minutes, first):
+@pytest.mark.parametrize(
+    "annotation",
+    ["weave.works/kured-reboot-in-progress", "machineconfiguration.openshift.io/state"],
+)
+def test_a_reboot_is_awaited_until_its_deadline(minutes, first, annotation):
     host = node("n1", cordoned=True, taints=["node.kubernetes.io/unschedulable"])
     host["spec"]["taints"][0]["timeAdded"] = ago(minutes=minutes)
-    host["metadata"]["annotations"] = {"weave.works/kured-reboot-in-progress": ago(minutes=minutes)}
+    host["metadata"]["annotations"] = {annotation: "Working"}
 
     assert kinds(the_issue(host, web())) == [first]
 
 
+def test_a_node_that_is_being_reclaimed_stays_cordoned():
+    host = node("n1", cordoned=True)
+
+    assert kinds(the_issue(host, event(host, "SpotInterruption", ""), web())) == ["repair-node"]
+
+
 @pytest.mark.parametrize(
-    ("hours", "first"), [(1, ("correct-selector", f"{GROUP}=green")), (48, ("uncordon", "n1"))]
+    ("group", "hours", "labels", "first"),
+    [
+        ("web-v2", 1, {}, "correct-selector"),
+        ("web-v2", 48, {}, "uncordon"),
+        ("ci-runners", 1, {}, "uncordon"),
+        ("web-v2", 1, {"kubernetes.io/arch": "arm64"}, "uncordon"),
+        ("web-v2", 1, {"eks.amazonaws.com/capacityType": "SPOT"}, "uncordon"),
+    ],
 )
-def test_a_cordoned_group_is_left_for_one_that_has_just_been_made(hours, first):
-    old = node("n1", labels={GROUP: "blue"}, cordoned=True)
-    other = node("n2", labels={GROUP: "green"})
+def test_a_cordoned_group_is_left_only_for_its_successor(group, hours, labels, first):
+    old = node("n1", labels={GROUP: "web"}, cordoned=True)
+    other = node("n2", labels={GROUP: group, **labels})
     old["metadata"]["creationTimestamp"] = ago(days=30)
     other["metadata"]["creationTimestamp"] = ago(hours=hours)
 
-    assert outlines(the_issue(old, other, web(nodeSelector={GROUP: "blue"})))[0] == first
+    assert kinds(the_issue(old, other, web(nodeSelector={GROUP: "web"})))[0] == first

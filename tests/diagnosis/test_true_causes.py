@@ -412,3 +412,25 @@ def test_a_cronjobs_backlog_is_a_stated_risk():
     issue = the_issue(node("n1", labels={"pool": "batch"}), cron, *jobs)
 
     assert "All 2 stuck runs" in plain(next(issue.fixes()).risk)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"taints": ["node.cilium.io/agent-not-ready"]},
+        {"taints": ["NodeWithImpairedVolumes"]},
+        {"taints": ["node.kubernetes.io/disk-pressure"], "cordoned": True},
+    ],
+)
+def test_an_empty_node_is_mended_before_one_is_added_beside_a_full_one(fields):
+    empty = node("n2", **fields)
+    empty["metadata"]["creationTimestamp"] = ago(hours=6)
+
+    assert outlines(the_issue(N1, empty, web(2, on=["n1"], cpu=3)))[0][0] == "repair-node"
+
+
+def test_a_slip_in_an_injected_container_is_corrected_where_it_is_set():
+    objects = web()
+    objects[-1]["spec"]["containers"].append(container("istio-proxy", cpu=100))
+
+    assert outlines(the_issue(N1, objects)) == [("correct-spec", "cpu", "100m")]

@@ -18,7 +18,7 @@ from bot.diagnosis.causes.lost_nodes import eviction
 from bot.diagnosis.causes.node_health import (
     CordonedNode,
     UnhealthyNode,
-    in_place_of_uncordon,
+    cordon_reason,
     is_long_standing,
     repair_node,
 )
@@ -27,6 +27,7 @@ from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.volumes import VolumeNodeConflict, stranded_claims
 from bot.diagnosis.issue import BlockerReport, Cause, FixKind, NodeReport, SharedCause, Tier
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
+from bot.diagnosis.taint_kinds import is_unfit_taint
 from bot.diagnosis.text import (
     Text,
     counted,
@@ -98,15 +99,18 @@ def _on_intended_nodes(pod_fit: PodFit, trusted: bool) -> Finding:
         )
     # A node that would take the pod if it were healthy is worth repairing.
     unhealthy = [
-        causes[0]
+        cause
         for _, causes in others
-        if isinstance(causes[0], UnhealthyNode)
-        if all(isinstance(cause, UnhealthyNode) for cause in causes)
+        if all(map(_is_closed, causes))
+        for cause in causes
+        if isinstance(cause, UnhealthyNode)
     ]
+    tainted = [causes[0] for _, causes in others if all(map(_is_mendable_taint, causes))]
     roots = (cause.root() for cause in (*unhealthy, *(lead if len(lead) == 1 else [])))
     repairs = [] if isinstance(lead[0], UnhealthyNode) else [*map(_repair, unhealthy[:1])]
     repairs += islice(_for_cordons([(group, lead), *others]), 1)
-    return replace(finding, advice=repairs, root=next(filter(None, roots), None))
+    evidence = (*finding.evidence, *tainted[:1])
+    return replace(finding, advice=repairs, evidence=evidence, root=next(filter(None, roots), None))
 
 
 def _never_preempts(pod_fit: PodFit) -> Text:
@@ -143,8 +147,14 @@ def _repair(cause: UnhealthyNode) -> Advice:
 def _for_cordons(groups: list[tuple[NodeGroup, Explainers]]) -> Iterator[Advice]:
     for group, causes in groups:
         if all(isinstance(cause, CordonedNode) for cause in causes):
-            context = group.pod_fit.context
-            yield from filter(None, (in_place_of_uncordon(context, one) for one in group.members))
+            reasons = (cordon_reason(group.pod_fit.context, host) for host in group.members)
+            yield from (reason.advice for reason in reasons if reason)
+
+
+def _is_mendable_taint(cause: BlockerExplainer[Any]) -> bool:
+    return isinstance(cause, UntoleratedTaint) and (
+        (cause.is_start_up and cause.is_overdue) or is_unfit_taint(cause.blocker.taint.key)
+    )
 
 
 def _with_absent_plugin(pod_fit: PodFit, finding: Finding) -> Finding:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
@@ -12,11 +13,11 @@ from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
 from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.phrases import kubectl, label, quote
 from bot.diagnosis.taint_kinds import node_state
-from bot.diagnosis.text import Text, listed, name, node, say, taint
+from bot.diagnosis.text import Piece, Text, listed, name, node, say, taint
 from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import ConditionTainted
 from bot.model import Snapshot
-from bot.model.base import find_condition
+from bot.model.base import Condition, find_condition
 from bot.model.memo import memoized
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE, ZONE, Node
 from bot.model.pods import Pod
@@ -31,9 +32,15 @@ _CONDITIONS = {
     "network-unavailable": ("NetworkUnavailable", "check its network plugin and routes"),
 }
 # The node problem detector's conditions. Others can be True on a healthy node.
-_PROBLEM = re.compile("Deadlock|Read[oO]nly|Corrupt|^Frequent|Unhealthy|Problem$")
+_PROBLEM = re.compile("Deadlock|Read[oO]nly|Corrupt|^Frequent|Unhealthy|Problem|Error|Scheduled")
+_SPOT_EVENTS = {"SpotInterruption", "SpotInterrupted"}
 _LONGEST_DRAIN = timedelta(hours=1)
 _UNKNOWN_CONDITION = ("", "see its conditions and events")
+
+
+class CordonReason(NamedTuple):
+    text: Text
+    advice: Advice  # in place of lifting the cordon
 
 
 def down_taint_key(host: Node) -> str | None:
@@ -127,11 +134,8 @@ class CordonedNode(BlockerExplainer[Cordoned]):
         drained = all(is_drained(self.context, host) for host in self.group.members)
         state = "cordoned and drained" if drained else "cordoned"
         closed = say("{} {}, so closed to new pods ({}{})", are, state, taint(CORDON), lasting)
-        if self.group.size > 1:
-            return closed
-        if problems := problems_of(self.group.first):
-            return say("{}, with {}", closed, listed([*map(name, problems)]))
-        return say("{}, for a reboot", closed) if is_rebooting(self.group.first) else closed
+        reason = cordon_reason(self.context, self.group.first) if self.group.size == 1 else None
+        return say("{}, {}", closed, reason.text) if reason else closed
 
     def root(self) -> SharedCause:
         group = self.group
@@ -143,34 +147,38 @@ class CordonedNode(BlockerExplainer[Cordoned]):
         return SharedCause(f"cordoned:{group.first.name}:{group.size}", headline)
 
 
-def problems_of(host: Node) -> list[str]:
-    """The conditions that show a fault, and for which Kubernetes sets no taint."""
-    return [
-        f"{one.type}={one.status}"
-        for one in host.status.conditions
-        if (one.status == "True" and _PROBLEM.search(one.type))
-        or (one.status == "False" and one.type.endswith("Ready") and one.type != "Ready")
-    ]
+def cordon_reason(context: WorkloadContext, host: Node) -> CordonReason | None:
+    """None where the cluster does not show why the node is cordoned."""
 
+    def repair(template: str, *pieces: Piece) -> Advice:
+        look = kubectl(context.snapshot, "describe", "node", host.name)
+        return advice(FixKind.REPAIR_NODE, say(template, *pieces), FixOwner.ADMIN, look)
 
-def is_rebooting(host: Node) -> bool:
-    return bool(host.metadata.annotations.kured_reboot)
-
-
-def in_place_of_uncordon(context: WorkloadContext, host: Node) -> Advice | None:
-    """The step for a node that shows why it is cordoned."""
-    look = kubectl(context.snapshot, "describe", "node", host.name)
-    if problems_of(host):
-        summary = say("Repair or replace {}, and leave it cordoned until then.", node(host.name))
-        return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look)
-    if not is_rebooting(host):
+    shown, annotations = node(host.name), host.metadata.annotations
+    faults = [name(f"{one.type}={one.status}") for one in filter(_is_fault, host.status.conditions)]
+    if faults:
+        step = repair("Repair or replace {}, and leave it cordoned until then.", shown)
+        return CordonReason(say("with {}", listed(faults)), step)
+    events = context.snapshot.events_about("Node", "default", host.name)
+    if any(event.reason in _SPOT_EVENTS for event in events):
+        step = repair("Replace {}, unless an autoscaler is doing so.", shown)
+        return CordonReason(say("as the cloud reclaims it"), step)
+    if not (annotations.kured_reboot or annotations.machine_config_state == "Working"):
         return None
+    agent = "kured" if annotations.kured_reboot else "the machine config operator"
     since = taint_time(host, CORDON) or max((pod.created for pod in context.stuck), default=None)
     if context.is_overdue(since):
-        summary = say("The reboot of {} is overdue: read kured's log there.", node(host.name))
-        return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look)
-    summary = say("Give kured 15 min to reboot {}: it lifts the cordon itself.", node(host.name))
-    return advice(FixKind.WAIT, summary, FixOwner.ADMIN)
+        step = repair("The reboot of {} is overdue: read the log of {}.", shown, agent)
+    else:
+        summary = say("Give {} 15 min to reboot {}: it lifts the cordon itself.", agent, shown)
+        step = advice(FixKind.WAIT, summary, FixOwner.ADMIN)
+    return CordonReason(say("for a reboot"), step)
+
+
+def _is_fault(condition: Condition) -> bool:
+    if condition.type.endswith("Ready"):
+        return condition.status == "False" and condition.type != "Ready"
+    return condition.status == "True" and bool(_PROBLEM.search(condition.type))
 
 
 def is_drained(context: WorkloadContext, host: Node) -> bool:

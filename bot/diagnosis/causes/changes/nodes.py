@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from bot.diagnosis.causes.node_health import is_drained, is_long_standing, taint_time
-from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.context import DEADLINE, WorkloadContext
 from bot.diagnosis.issue import ChangeKind, RecentChange
 from bot.diagnosis.phrases import label
 from bot.diagnosis.pod_fit import PodFit, is_well_known_label
@@ -49,13 +49,15 @@ class AddedTaint(NamedTuple):
     taint: Taint
     nodes: list[str]
     must_stay_on: bool  # it reserves the nodes on purpose, or Karpenter owns them
+    ago: str = ""  # for one that evicts, and so has left no replica to show the change
 
     @property
     def change(self) -> RecentChange:
-        text = say(
-            "The taint {} was added after replicas were placed on {}.",
-            taint(self.taint.label),
-            listed([*map(node, self.nodes)]),
+        added, hosts = taint(self.taint.label), listed([*map(node, self.nodes)])
+        text = (
+            say("The taint {}, which evicts pods, was put on {}{}.", added, hosts, self.ago)
+            if self.ago
+            else say("The taint {} was added after replicas were placed on {}.", added, hosts)
         )
         return RecentChange(ChangeKind.NODE_TAINT, self.taint.time_added, text)
 
@@ -72,8 +74,11 @@ def edits_under_replicas(pod_fit: PodFit) -> Iterator[LostLabel | AddedTaint]:
             and alternatives(pod.spec) == alternatives(spec)
         )
     )
-    for blocker in pod_fit.fit.blockers_on(hosts):
-        members = list(nodes.members(hosts & blocker.nodes))
+    for blocker in pod_fit.fit.blockers:
+        evicting = _evicting(pod_fit, blocker) if type(blocker) is Tainted else {}
+        members = [*nodes.members(hosts & blocker.nodes | nodes.named(evicting))]
+        if not members:
+            continue
         if isinstance(blocker, NodeAffinityUnmet):
             yield from _lost_label(context.snapshot, blocker, members)
         elif type(blocker) is Tainted and not is_temporary_taint(blocker.taint.key):
@@ -92,7 +97,25 @@ def edits_under_replicas(pod_fit: PodFit) -> Iterator[LostLabel | AddedTaint]:
                 or _are_karpenters(members)
                 or is_system_taint(blocker.taint.key)
             )
-            yield AddedTaint(blocker.taint, [host.name for host in members], is_kept)
+            added = next(iter(evicting.values()), blocker.taint)
+            ago = context.ago(added.time_added) if evicting else ""
+            yield AddedTaint(added, [host.name for host in members], is_kept, ago)
+
+
+def _evicting(pod_fit: PodFit, blocker: Tainted) -> dict[str, Taint]:
+    """The nodes that got the taint just before an older workload made the stuck pod."""
+    controller, made = pod_fit.context.controller, pod_fit.pod.created
+    began = controller.metadata.creation_timestamp if controller else None
+    if not began or all(one.effect != "NoExecute" for one in blocker.taints):
+        return {}
+    return {
+        host.name: one
+        for host in pod_fit.nodes.members(blocker.nodes & pod_fit.intended)
+        if (host.metadata.creation_timestamp or began) < made - DEADLINE
+        for one in host.spec.taints
+        if (one.key, one.effect) == (blocker.taint.key, "NoExecute") and one.time_added
+        if began < one.time_added <= made <= one.time_added + _SAME_MOMENT
+    }
 
 
 def closed_nodes(pod_fit: PodFit) -> Iterator[RecentChange]:

@@ -96,12 +96,11 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
 
 
 def _runs_unready(context: WorkloadContext, previous: Revision, current: Revision) -> bool:
-    """Whether a pod from before the rollout is unready, through no fault of its node."""
+    """Whether an old pod was unready before the rollout, through no fault of its node."""
     return any(
-        is_of(pod, previous)
-        and not (pod.ready or pod.pending or down_node_of(context.snapshot, pod))
-        and pod.created < (current.created or context.now)
+        pod.failing_since < (current.created or context.now)
         for pod in context.placed
+        if pod.failing_since and is_of(pod, previous) and not down_node_of(context.snapshot, pod)
     )
 
 

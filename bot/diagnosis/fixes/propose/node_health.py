@@ -1,5 +1,6 @@
 """Fixes for cordoned and unhealthy nodes."""
 
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -8,17 +9,21 @@ from bot.diagnosis.autoscaling.node_groups import CLOUD_GROUP_LABELS
 from bot.diagnosis.causes.node_health import (
     CordonedNode,
     UnhealthyNode,
+    cordon_reason,
     is_long_standing,
-    is_rebooting,
-    problems_of,
     repair_node,
 )
 from bot.diagnosis.fixes.candidate import Candidate, Change, NodeEdit, Rank
 from bot.diagnosis.fixes.propose.node_selectors import select_successor
 from bot.diagnosis.issue import FixKind
+from bot.diagnosis.pod_fit import PLATFORM_LABELS
 from bot.diagnosis.text import counted, listed, node, say
 from bot.model.base import EPOCH
-from bot.model.nodes import CORDON
+from bot.model.node_masks import Mask
+from bot.model.nodes import CORDON, SPOT_LABELS
+
+_GENERATIONS = {"v", "blue", "green", "old", "new"}
+_MACHINE_LABELS = (*PLATFORM_LABELS, *SPOT_LABELS)
 
 
 def repair(cause: UnhealthyNode) -> Iterator[Advice]:
@@ -26,8 +31,7 @@ def repair(cause: UnhealthyNode) -> Iterator[Advice]:
 
 
 def uncordon(cause: CordonedNode) -> Iterator[Candidate]:
-    members = cause.group.members
-    names = [host.name for host in members if not (problems_of(host) or is_rebooting(host))]
+    names = [host.name for host in cause.group.members if not cordon_reason(cause.context, host)]
 
     def step(index: int) -> Change:
         chosen = names[: index + 1]
@@ -49,18 +53,27 @@ def uncordon(cause: CordonedNode) -> Iterator[Candidate]:
 
 
 def _successors(cause: CordonedNode) -> Iterator[tuple[str, str, str]]:
-    """A wholly cordoned node group that the pod selects, and one made in the day before."""
+    """A wholly cordoned node group that the pod selects, and its like, made in the day before."""
     nodes, selector = cause.pod_fit.nodes, cause.pod.spec.node_selector
     recently = cause.pod.created - timedelta(days=1)
+
+    def is_new(members: Mask) -> bool:
+        made = (host.metadata.creation_timestamp or EPOCH for host in nodes.members(members))
+        return min(made) > recently
+
+    def machines(members: Mask) -> list[tuple[str, ...]]:
+        return [nodes.domains_among(key, members) for key in _MACHINE_LABELS]
+
     for key in filter(selector.__contains__, CLOUD_GROUP_LABELS):
-        groups = nodes.domains(key)
-        new = {
-            value
-            for value, members in groups.items()
-            if all(
-                (host.metadata.creation_timestamp or EPOCH) > recently
-                for host in nodes.members(members)
-            )
-        }
-        if selector[key] not in new and not groups.get(selector[key], 0) & ~nodes.cordoned:
-            yield from ((key, selector[key], value) for value in sorted(new))
+        groups, old = nodes.domains(key), selector[key]
+        if old not in groups or groups[old] & ~nodes.cordoned or is_new(groups[old]):
+            continue
+        for new, members in sorted(groups.items()):
+            is_alike = _stem(new) == _stem(old) and machines(members) == machines(groups[old])
+            if is_alike and is_new(members):
+                yield key, old, new
+
+
+def _stem(group_name: str) -> list[str]:
+    """The words of a name, without those that tell its generations apart."""
+    return [word for word in re.findall("[a-z]+", group_name.lower()) if word not in _GENERATIONS]

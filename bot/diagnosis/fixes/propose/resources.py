@@ -191,6 +191,16 @@ def request_less(cause: InsufficientResources) -> Iterator[Candidate]:
 
 
 def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
+    template = cause.context.template
+    for slip in cause.slips:
+        if template and not oversized_request(template, slip.resource, 0):
+            summary = say(
+                "Correct {} to {} where it is set: in an injector's annotation or settings, or in "
+                "a LimitRange.",
+                resource(slip.resource),
+                name(exact_quantity(slip.resource, slip.meant)),
+            )
+            yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM, risk=slip.risk)
     if cause.slips:
         return
     for key in filter(partial(_is_defaulted, cause.context), cause.too_big):

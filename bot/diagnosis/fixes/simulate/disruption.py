@@ -11,18 +11,10 @@ from bot.diagnosis.text import Text, counted, say
 from bot.fit.node_affinity import selected
 from bot.fit.taint_toleration import untolerated
 from bot.model.node_masks import Mask, union
+from bot.model.nodes import SPOT_LABELS
 from bot.model.nodetable import NodeTable
 from bot.model.podspec import PodSpec
 from bot.model.workloads import Controller, Deployment
-
-_SPOT_LABELS = {
-    "karpenter.sh/capacity-type": "spot",
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-    "node.kubernetes.io/lifecycle": "spot",
-}
 
 
 def disruption(context: WorkloadContext, changes: Sequence[Change]) -> Text:
@@ -55,7 +47,7 @@ def _stops_all_at_once(controller: Controller) -> bool:
 
 def _spot(nodes: NodeTable, spec: PodSpec) -> Mask:
     """The spot nodes that the spec allows."""
-    labelled = (nodes.domains(key).get(value, 0) for key, value in _SPOT_LABELS.items())
+    labelled = (nodes.domains(key).get(value, 0) for key, value in SPOT_LABELS.items())
     tainted = (on for found, on in nodes.taints.items() if _is_spot(found.label))
     return union([*labelled, *tainted]) & selected(spec, nodes) & ~untolerated(spec, nodes)
 

@@ -64,6 +64,8 @@ def test_a_payload_reaches_one_connection_which_can_be_chosen(slack):
 def test_bolt_comes_back_on_a_new_connection(slack, fault):
     with connected(slack):
         getattr(slack.faults, fault)()
+        # The SDK's client can drop what reaches the connection that it is leaving.
+        slack.wait_for(lambda: slack.connections == [1])
         assert slack.command("/pending shop").answer("Stuck")
         assert 0 not in slack.connections
 

@@ -46,6 +46,10 @@ def places_of(kind: Kind, namespaces: Sequence[str]) -> Sequence[str]:
     return namespaces if kind.namespaced else [EVERYWHERE]
 
 
+# By namespace. A set of keys would take several times the memory, for every kind at once.
+_Names = dict[str, dict[str, None]]
+
+
 @dataclass(frozen=True)
 class ListerWatcher:
     """A kind in one namespace or in all, and the store that holds our copy of it."""
@@ -80,13 +84,14 @@ class ListerWatcher:
         Objects are replaced one by one, and those that are gone are removed last, so the store
         is never half empty and never holds the cluster twice.
         """
-        unseen, count = self._keys(), 0
+        unseen, count = self._names(), 0
         for page in connection.pages(self.path, self.query, timeout, sleep):
             for json in page.items or ():
-                unseen.discard(self.put(json))
+                namespace, name = self.put(json)
+                unseen.get(namespace, {}).pop(name, None)
                 count += 1
             on_page(count)
-        self.remove(*unseen)
+        self._remove_all(unseen)
         return page.metadata.resource_version
 
     def put(self, json: msgspec.Raw) -> Key:
@@ -107,12 +112,18 @@ class ListerWatcher:
                 self.store.remove(self.kind, key)
 
     def clear(self) -> None:
-        self.remove(*self._keys())
+        self._remove_all(self._names())
 
-    def _keys(self) -> set[Key]:
+    def _names(self) -> _Names:
+        names: _Names = {}
         with self.lock:
-            keys = self.store.keys(self.kind)
-        return {key for key in keys if key[0] == self.namespace} if self.namespace else keys
+            for namespace, name in self.store.keys(self.kind):
+                if self.namespace in {EVERYWHERE, namespace}:
+                    names.setdefault(namespace, {})[name] = None
+        return names
+
+    def _remove_all(self, names: _Names) -> None:
+        self.remove(*((namespace, name) for namespace in names for name in names[namespace]))
 
     def _decode(self, json: msgspec.Raw) -> KubeObject | None:
         try:

@@ -93,15 +93,15 @@ class Store:
             self._objects.discard((kind.document, namespace), name)
             self._changed()
 
-    def keys(self, kind: Kind) -> set[Key]:
+    def keys(self, kind: Kind) -> Iterator[Key]:
         if kind.name == "Pod":
-            return {key for pods in self._by_namespace.buckets.values() for key in pods}
-        return {
+            return (key for pods in self._by_namespace.buckets.values() for key in pods)
+        return (
             (namespace, name)
             for (type_, namespace), names in self._objects.buckets.items()
             if type_ is kind.document
             for name in names
-        }
+        )
 
     def snapshot(
         self,

@@ -106,7 +106,9 @@ class Controller(Object, frozen=True):
     def slim(self) -> Self:
         template = self.spec.template
         slim = template and Template(template.metadata, slim_spec(template.spec))
-        return replace(self, spec=replace(self.spec, template=slim))
+        spec = intern_fields(replace(self.spec, template=slim), "strategy", "update_strategy")
+        metadata = intern_fields(self.metadata, "namespace", "annotations")
+        return replace(self, metadata=metadata, spec=spec)
 
 
 class Deployment(Controller, frozen=True):

@@ -188,7 +188,7 @@ def test_a_sweep_bounds_the_events_of_pods_that_are_gone():
     ]
     store = Store(map(slim, [waiting, *kept, *flood]))
     store.sweep()
-    assert store.keys(KINDS["Event"]) == {
+    assert set(store.keys(KINDS["Event"])) == {
         slim(made).key for made in kept + flood[:MAX_ORPHANED_EVENTS]
     }
 

@@ -6,6 +6,7 @@ import pytest
 
 from bot.cluster import fetch
 from bot.cluster.fetch import read_cluster
+from bot.cluster.reflector import Timings
 from bot.model import KINDS
 from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap, NodePool
 from bot.model.policies import PodDisruptionBudget
@@ -69,7 +70,8 @@ def test_a_failing_kind_is_unread_and_holds_nothing_up(
     monkeypatch.setattr(fetch, "OPTIONAL_TIMEOUT", 1)
     http_proxy.faults["/poddisruptionbudgets"] = fault
     connection = connect_with(http_proxy.kubeconfig)
-    live = watch(connection)
+    # With the tests' short silence, a busy machine alone would make the other kinds stale.
+    live = watch(connection, timings=Timings())
     for snapshot in (live.snapshot(), read_cluster(connection)):
         assert "PodDisruptionBudget" in snapshot.unread - snapshot.known
     assert (live.health().stale, live.health().error) == (False, None)

@@ -14,3 +14,4 @@ class Policy:
     taint_advice: Mapping[str, str] = field(default_factory=dict)  # by "key" or "key=value"
     excluded_namespaces: tuple[str, ...] = ()  # globs
     most_fixes: int = 3
+    kube_context: str | None = None  # that every suggested command names

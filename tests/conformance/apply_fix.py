@@ -8,7 +8,11 @@ from bot.diagnosis.text import plain
 from bot.fit.node_affinity import alternatives
 from bot.model.podspec import host_ports_of, requests_of
 from bot.model.quantities import exact_quantity
+from tests.conformance.deletions import unnamed_deletions
+from tests.conformance.steady_state import all_run
 from tests.support.builders import HOSTNAME, manifest
+
+_TIMEOUT = 45
 
 
 def effects_of(fix, snapshot, issue):
@@ -43,7 +47,11 @@ def effects_of(fix, snapshot, issue):
 
 
 def apply_fix(cluster, fix, snapshot, issue):
-    """Runs the fix's commands in a shell, and creates the nodes that it asks for."""
+    """Runs the fix's commands in a shell, and creates the nodes that it asks for.
+
+    Returns once the workload runs, and raises if an object is gone that the fix did not name.
+    """
+    before = cluster.objects()
     lines, new_nodes = fix.commands, []
     if not lines:  # A fix that needs new nodes shows no commands, even for its other changes.
         context, changes = _context_of(snapshot, issue), fix.changes
@@ -55,6 +63,10 @@ def apply_fix(cluster, fix, snapshot, issue):
         cluster.shell(plain(line))
     for number, node in enumerate(new_nodes):
         _copy_node(cluster, node.name, f"new-{number}")
+    cluster.wait_for(lambda: all_run(cluster, issue.workload.name), _TIMEOUT)
+    said = " ".join(map(plain, (fix.summary, fix.risk, *lines)))
+    if unnamed := unnamed_deletions(before, cluster.objects(), said):
+        raise RuntimeError(f"It deleted {', '.join(unnamed)}, which it did not name.")
 
 
 def _context_of(snapshot, issue):

@@ -13,7 +13,7 @@ def wait_until_steady(cluster):
     def steady_pods():
         provision_volumes(cluster)
         pods = cluster.list("Pod")
-        if all(_runs(pod) or verdict_on(pod) for pod in pods) and _controllers_idle(cluster, pods):
+        if all(runs(pod) or verdict_on(pod) for pod in pods) and _controllers_idle(cluster, pods):
             return [pods]
         return None
 
@@ -26,7 +26,7 @@ def provision_volumes(cluster):
         metadata, spec = claim["metadata"], claim["spec"]
         if "volume.kubernetes.io/selected-node" in metadata.get("annotations", {}):
             name, size = f"pvc-{metadata['uid']}", spec["resources"]["requests"]["storage"]
-            made = volume(name, spec["storageClassName"], size=size)
+            made = volume(name, spec["storageClassName"], size=size, mode=spec["accessModes"][0])
             made["spec"]["claimRef"] = {key: metadata[key] for key in ("namespace", "name", "uid")}
             if not _names_volume(claim):
                 cluster.request("POST", cluster.path("PersistentVolume"), made, tolerate={409})
@@ -71,7 +71,8 @@ def all_run(cluster, app):
     """Whether every replica with this app label runs, and any rollout is over."""
     provision_volumes(cluster)
     pods = cluster.list("Pod", "shop", labelSelector=f"app={app}")
-    if not pods or not all(map(_runs, pods)):
+    pods = [pod for pod in pods if not _is_stranded(cluster, pod)]
+    if not pods or not all(map(runs, pods)):
         return False
     return all(
         _is_complete(controller, own)
@@ -94,8 +95,14 @@ def verdict_on(pod):
     )
 
 
-def _runs(pod):
+def runs(pod):
     return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def _is_stranded(cluster, pod):
+    """A deleted pod stays for as long as its node does not answer."""
+    is_leaving = "deletionTimestamp" in pod["metadata"] and "nodeName" in pod["spec"]
+    return is_leaving and not cluster.kubelet.is_ready(pod["spec"]["nodeName"])
 
 
 def _names_volume(claim):
@@ -144,7 +151,7 @@ def _is_complete(controller, pods):
     updated = status.get("updatedReplicas", status.get("updatedNumberScheduled", 0))
     return (
         _is_observed(controller)
-        and len(pods) == sum(map(_runs, pods)) == wanted
+        and len(pods) == sum(map(runs, pods)) == wanted
         and (not rolls or updated == wanted)
     )
 
@@ -156,7 +163,7 @@ def _is_blocked(controller, pods):
     )
     one_at_a_time = spec.get("podManagementPolicy") == "OrderedReady"
     all_made = one_at_a_time or len(pods) >= _wanted(controller)
-    running = sum(map(_runs, pods))
+    running = sum(map(runs, pods))
     counted = "replicas" not in spec or status.get("readyReplicas", 0) == running
     held_up = over_quota or (all_made and any(map(verdict_on, pods)))
     return _is_observed(controller) and counted and held_up

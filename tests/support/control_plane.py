@@ -121,6 +121,12 @@ class ControlPlane:
         header = {"apiVersion": found["apiVersion"], "kind": kind}
         return [header | item for item in found["items"]]
 
+    def objects(self):
+        """Every object of every kind that a test can have made, but for events and leases."""
+        kinds = [kind for kind in self._swept_kinds if kind not in {"Event", "Lease"}]
+        found = (made for kind in kinds for made in self.list(kind))
+        return [made for made in found if made["metadata"]["uid"] not in self._built_in]
+
     def patch(self, kind, name, patch, namespace="shop"):
         """Applies a JSON merge patch, which may hold a status."""
         path = self.path(kind, name, namespace)
@@ -135,7 +141,7 @@ class ControlPlane:
         options = {"propagationPolicy": "Background"} | ({"gracePeriodSeconds": 0} if force else {})
         self.request("DELETE", self.path(kind, name, namespace), options, tolerate={404})
 
-    def wait_for(self, predicate, timeout=60):
+    def wait_for(self, predicate, timeout=60, interval=0.05):
         """Returns the predicate's first true result."""
         deadline = time.monotonic() + timeout
         while not (result := predicate()):
@@ -145,7 +151,7 @@ class ControlPlane:
                     raise RuntimeError(f"{program} exited:\n{log[-2000:]}")
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{predicate} was still false after {timeout} s")
-            time.sleep(0.05)
+            time.sleep(interval)
         return result
 
     def reset(self):

@@ -62,10 +62,10 @@ class Kubelet:
     def _act(self):
         for pod in self._waiting.copy().values():
             with self._acting:
-                if not self._paused and self._is_ready(pod["spec"]["nodeName"]):
+                if not self._paused and self.is_ready(pod["spec"]["nodeName"]):
                     self._advance(pod)
 
-    def _is_ready(self, node_name):
+    def is_ready(self, node_name):
         node = self._api.get("Node", node_name)
         conditions = node["status"].get("conditions", ()) if node else ()
         return any(

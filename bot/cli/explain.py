@@ -10,9 +10,9 @@ from bot.cli.terminal import Terminal, printable
 from bot.cluster.errors import ForbiddenError
 from bot.config import load_settings
 from bot.diagnosis import Audience, Issue, diagnose
-from bot.diagnosis.names import Lookup, Names
 from bot.diagnosis.text import counted, joined, listed, name, plain, say
 from bot.model import Snapshot, UserError
+from bot.names import Lookup, Names
 from bot.slack.query import scheduler_message, words_of
 
 _MOST_NODES_LISTED = 200

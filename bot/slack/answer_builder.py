@@ -6,9 +6,9 @@ from functools import cache, partial
 
 from bot import parser
 from bot.diagnosis import Audience
-from bot.diagnosis.names import Lookup, Names
 from bot.diagnosis.scheduler_reasons import describe_counted, meaning, most_relevant_first
 from bot.diagnosis.text import plain, say
+from bot.names import Lookup, Names
 from bot.slack.query import KEYWORDS, LONGEST, Query, Topic, words_of
 from bot.slack.views.answer import Answer
 from bot.slack.views.entries import IssueItem, namespace_list

@@ -1,4 +1,4 @@
-"""Parses the text that follows /pending or a mention. `diagnosis.names` resolves its names."""
+"""Parses the text that follows /pending or a mention. `bot.names` resolves its names."""
 
 import html
 import re

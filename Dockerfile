@@ -10,7 +10,7 @@ RUN python3 -m pip --python /opt/pending-bot/bin/python install --no-cache-dir .
 
 FROM $BASE
 COPY --from=build /opt/pending-bot /opt/pending-bot
-ENV PATH=/opt/pending-bot/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
+ENV PATH=/opt/pending-bot/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1 PENDING_BOT_HOST=0.0.0.0
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["pending-bot"]

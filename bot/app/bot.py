@@ -129,7 +129,9 @@ class Bot:
         )
         self._socket: SocketMode | None = None
         http = not settings.slack_app_token
-        status = BotStatus(clusters, cache, clock, self._reconciler, self._slack_connected, http)
+        status = BotStatus(
+            clusters, cache, clock, self._reconciler, publisher, self._slack_connected, http
+        )
         self.web = WebServer(status, settings.host, settings.port)
 
     def run(self, stopping: threading.Event) -> None:

@@ -53,6 +53,7 @@ class Dispatcher:
         """Forgets what another leader is about to outdate."""
         self._waits.clear()
         self.updater.forget()
+        self.publisher.undelivered.clear()
 
     def _record(self, before: State, changes: Changes, now: datetime) -> None:
         for episode in changes.put:

@@ -19,7 +19,7 @@ from bot.diagnosis.spelling import near_misses
 from bot.model import KINDS, Kind, UserError
 from bot.slack.client import ErrorKind, SlackClient, SlackError
 from bot.slack.permissions import MENTION_SCOPE, NEEDED_SCOPES, channel_error, granted_scopes
-from bot.tracking.configmaps import HISTORY, shard_name
+from bot.tracking.configmaps import HISTORY, STATE
 from bot.tracking.history import RETENTION, History
 from bot.tracking.store import Write
 
@@ -228,7 +228,7 @@ def _require_state_rights(settings: Settings) -> None:
     namespace = settings.state_namespace or home.default_namespace
     needed = [
         ("create", "", "configmaps", ""),
-        ("update", "", "configmaps", shard_name(0)),
+        ("update", "", "configmaps", STATE.name(0)),
         ("create", *_LEASES, ""),
         ("get", *_LEASES, LEASE_NAME),
         ("update", *_LEASES, LEASE_NAME),

@@ -48,7 +48,7 @@ def run(settings: Settings, stopping: threading.Event) -> None:
         clusters = []
         for key, name, connection, namespaces in connections(settings):
             live = LiveCluster(connection, namespaces, timings)
-            clusters.append(Cluster(key, name, live, settings.policy))
+            clusters.append(Cluster(key, name, live, settings.policy_for(name)))
             live.start()
             stack.callback(live.stop)
         Bot(settings, clusters, store, lease, history=open_history(settings)).run(stopping)

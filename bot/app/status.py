@@ -1,6 +1,7 @@
 """The bot's health, for probes and for Prometheus."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from bot.app.reconciler import Reconciler
+from bot.slack.publisher import DigestPublisher
 from bot.tracking.cluster_view import Cluster
 from bot.tracking.state_cache import StateCache
 
@@ -23,6 +25,7 @@ class BotStatus(Collector):
     cache: StateCache
     clock: Callable[[], datetime]
     reconciler: Reconciler
+    publisher: DigestPublisher
     slack_connected: Callable[[], bool]
     http_mode: bool
 
@@ -70,7 +73,10 @@ class BotStatus(Collector):
             current.add_metric([cluster.name], health.synced and not health.stale)
             if health.last_heard:
                 age.add_metric([cluster.name], (self.clock() - health.last_heard).total_seconds())
-        yield from (age, current)
+        refused = _gauge("undelivered_digests", "Digests that failed at their last try.", "error")
+        for error, count in Counter(self.publisher.undelivered.copy().values()).items():
+            refused.add_metric([error], count)
+        yield from (age, current, refused)
         for name, meaning, holds in (
             ("slack_connected", "Whether commands can arrive.", self.slack_connected()),
             ("leader", "Whether this replica posts the digests.", self.reconciler.leading),

@@ -60,6 +60,8 @@ def _read(path: str) -> dict[str, Any]:
         ) from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply. Check its brackets.") from None
     except ValueError as error:
         raise UserError(f"{path}: {error}") from None
 
@@ -69,7 +71,7 @@ def _describe(error: ValidationError, path: str) -> str:
     ours = first["msg"].removeprefix("Value error, ").rstrip(".")
     problem = _REMEDIES.get(first["type"], ours if ours.endswith("?") else f"{ours}.")
     if not first["loc"]:
-        return f"{path}: {problem}"
+        return f"{path}: {problem}" if path else problem
     name = field_name(first["loc"][0])
     variable = (Settings.model_fields[name].alias or PREFIX + name).upper()
     if os.environ.get(variable) or not path:

@@ -81,6 +81,7 @@ class AccessSection(_Scoped):
 class ClusterSection(_Section):
     name: values.ClusterName
     context: values.Word | None = None  # None is the cluster that the bot runs in.
+    kubectl_context: values.Word = ""  # as people's own kubeconfigs name it
     namespaces: Annotated[tuple[values.LowerWord, ...], Listed] = ()
 
 

@@ -1,5 +1,6 @@
 """Every setting and its default."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
@@ -36,6 +37,7 @@ class Settings(BaseSettings):
     kubeconfig: str | None = Field(None, alias="kubeconfig")
 
     cluster_name: values.Word = ""
+    kubectl_context: values.Word = ""
     namespaces: Annotated[tuple[values.LowerWord, ...], Listed] = ()
     clusters: tuple[ClusterSection, ...] = ()
 
@@ -68,7 +70,7 @@ class Settings(BaseSettings):
 
     state: values.Word = ""
     state_namespace: values.LowerWord = ""
-    host: values.Word = "0.0.0.0"
+    host: values.Word = "127.0.0.1"  # The metrics name namespaces.
     port: int = Field(_PORT, ge=0, le=65535)
     log_level: values.LogLevel = "INFO"
 
@@ -95,6 +97,8 @@ class Settings(BaseSettings):
         contexts = {cluster.context for cluster in self.clusters}
         if len(set(names)) < len(names) or len(contexts) < len(self.clusters):
             raise ValueError("Under clusters, two share a name or a context. Give each its own.")
+        if self.clusters and self.kubectl_context:
+            raise ValueError("With clusters, give each of them its own kubectl_context.")
         for key, sections in (("routes", self.routes), ("access", self.access)):
             for name in {name for section in sections for name in section.clusters} - set(names):
                 remedy = hint(name, names) if any(names) else "Set cluster_name, or list clusters."
@@ -127,6 +131,12 @@ class Settings(BaseSettings):
             excluded_namespaces=self.excluded_namespaces,
         )
 
+    def policy_for(self, cluster_name: str) -> Policy:
+        """Its commands name the cluster, or they would run on the reader's current context."""
+        own = (one for one in self.clusters if one.name == cluster_name)
+        context = next((one.kubectl_context or one.context for one in own), self.kubectl_context)
+        return replace(self.policy, kube_context=context or cluster_name or None)
+
     @property
     def delays(self) -> Delays:
         return Delays(
@@ -139,8 +149,6 @@ class Settings(BaseSettings):
             new_cause=self.grace,
             grace=self.grace,
         )
-
-    patience = delays  # The released name.
 
     @property
     def router(self) -> Router:

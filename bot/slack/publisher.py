@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bot.slack.client import ErrorKind, SlackClient, SlackError
@@ -30,6 +30,8 @@ class DigestPublisher:
     slack: SlackClient
     limiter: RateLimiter
     on_posted: Callable[[Digest], None]
+    # Slack's error for each digest that it did not take, by cluster and route, until its next try.
+    undelivered: dict[tuple[str, Route], str] = field(default_factory=dict)
 
     def publish(
         self, view: ClusterView, issues: Issues, due: Collection[Schedule]
@@ -50,6 +52,9 @@ class DigestPublisher:
                 route.mention_severity.rank,
             ),
         )
+        for cluster, route in self.undelivered.copy():
+            if cluster == view.cluster.key and route.schedule in due and route not in routed:
+                del self.undelivered[cluster, route]
         unsent = [route for route in ordered if not self._post(route, view, routed[route], issues)]
         return {route.schedule for route in unsent}
 
@@ -57,13 +62,18 @@ class DigestPublisher:
         """Returns False if the post should be retried before its schedule is next due."""
         routed, channel = {key: issues[key] for key in keys}, route.channel
         if not (draft := digests.draft(self.cache.state, route, routed, self.delays, view.now)):
+            self.undelivered.pop((view.cluster.key, route), None)
             return True
         digest = self.builder.build(draft.post, (view, issues), draft.episodes)
         post = partial(self.slack.post, channel, partial(digest_view, digest))
         sent = self.limiter.call(channel, channel, post)
+        if isinstance(sent, ErrorKind):
+            self.undelivered[view.cluster.key, route] = self.limiter.last_error
+        else:
+            self.undelivered.pop((view.cluster.key, route), None)
         if sent is ErrorKind.CHANNEL:
             unsent = [key for key in keys if self.router.falls_back(route, view, issues[key])]
-            return self._post(self.router.default, view, unsent, issues)
+            return not unsent or self._post(self.router.default, view, unsent, issues)
         if isinstance(sent, ErrorKind):
             return sent is not ErrorKind.TRANSIENT
         if (learned := self.cache.state.with_channel_id(channel, sent.channel_id)).put:

@@ -27,6 +27,7 @@ class RateLimiter:
     """Backs off per target (a channel or a message), so that a failing one starves no other."""
 
     def __init__(self, per_minute: int, clock: Callable[[], datetime]) -> None:
+        self.last_error = ""  # Slack's code
         self._clock = clock
         self._calls: deque[datetime] = deque(maxlen=per_minute)
         self._pauses: dict[str, tuple[datetime, int]] = {}  # until when, after how many failures
@@ -44,6 +45,7 @@ class RateLimiter:
         try:
             result = send()
         except SlackError as error:
+            self.last_error = error.code
             if error.kind is not ErrorKind.DELETED:
                 remedy = _REMEDIES_BY_CODE.get(error.code) or _REMEDIES.get(error.kind, "")
                 log.warning("In %s, %s. %s", channel, error, remedy)
@@ -57,7 +59,7 @@ class RateLimiter:
 
     def postpone(self, target: str) -> None:
         """Pauses a target whose failure only a person can mend."""
-        self._pause(target, 0, longest=600)
+        self._pause(target, 0, longest=300)
 
     def _pause(self, target: str, retry_after: float, longest: float = 30) -> None:
         self._calls.append(now := self._clock())

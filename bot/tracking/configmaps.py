@@ -28,7 +28,6 @@ class Shards(NamedTuple):
 
 
 STATE, HISTORY = Shards("state", SHARDS), Shards("history", 16)
-shard_name = STATE.name
 
 
 class ConfigMapApi(Protocol):

@@ -46,6 +46,8 @@ spec:
               value: /etc/pending-bot/config.yaml
             - name: PENDING_BOT_STATE
               value: cluster
+            - name: PENDING_BOT_HOST
+              value: 0.0.0.0
           ports:
             - name: http
               containerPort: 8080

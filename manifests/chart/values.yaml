@@ -6,18 +6,19 @@ image:
 imagePullSecrets: []
 
 slack:
+  # A Secret with SLACK_BOT_TOKEN, and SLACK_APP_TOKEN or SLACK_SIGNING_SECRET.
+  existingSecret: ""
+  # In place of it. Helm keeps these in every revision of the release.
   botToken: ""
   appToken: ""  # For Socket Mode.
   signingSecret: ""  # For HTTP mode.
-  # In place of those: a Secret with SLACK_BOT_TOKEN, and SLACK_APP_TOKEN or SLACK_SIGNING_SECRET.
-  existingSecret: ""
 
 # These five make up the config file, which docs/configuration.md describes.
 channel: ""  # Without one, the bot only answers commands.
 routes: []
 access: []
-clusters: []
-config: {}  # Any other setting by its short name, such as grace or cluster_name.
+clusters: []  # Each has a name, and may have a context, a kubectl_context and namespaces.
+config: {}  # Any other setting by its short name, such as grace, cluster_name or kubectl_context.
 
 # For a team without cluster-wide rights: nothing outside `namespaces` is created or read.
 namespaced: false

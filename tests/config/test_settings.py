@@ -29,6 +29,7 @@ def load(tmp_path, monkeypatch):
 def test_nothing_needs_to_be_set(load):
     settings = load("")
     assert (settings.channel, settings.port, settings.policy) == ("", 8080, Policy())
+    assert settings.host == "127.0.0.1"
     assert settings.schedule == settings.grace == timedelta(minutes=5)
     assert settings.delays.remind == timedelta(hours=4)
 
@@ -96,6 +97,9 @@ def test_values_as_people_type_them(load, name, typed, value):
         ("grace: 1m\ngrace: 2m", "line 2"),
         ("SLACK_BOT_TOKEN: xoxb-secret: [", "line 1"),
         ("- a", "'key: value'"),
+        ("kubectl_context: a\nclusters: [{name: a}]", "its own kubectl_context"),
+        pytest.param("routes: " + "[" * 5000 + "]" * 5000, "nested too deeply", id="deep"),
+        pytest.param("routes: &a [*a]", "routes", id="circular"),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_it(load, given, complaint):
@@ -103,6 +107,21 @@ def test_a_mistake_gets_one_line_that_names_it(load, given, complaint):
         load(given) if isinstance(given, str) else load(**given)
     assert complaint in str(raised.value)
     assert "\n" not in str(raised.value) and "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "context"),
+    [
+        ("", "", None),
+        ("cluster_name: eu", "eu", "eu"),
+        ("cluster_name: eu\nkubectl_context: prod", "eu", "prod"),
+        ("clusters: [{name: eu}, {name: us, context: reader}]", "eu", "eu"),
+        ("clusters: [{name: eu}, {name: us, context: reader}]", "us", "reader"),
+        ("clusters: [{name: us, context: reader, kubectl_context: prod}]", "us", "prod"),
+    ],
+)
+def test_the_context_that_a_clusters_commands_name(load, file, name, context):
+    assert load(file).policy_for(name).kube_context == context
 
 
 def test_the_manuals_examples_load_together(load):

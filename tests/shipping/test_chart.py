@@ -152,7 +152,7 @@ def test_every_option_passes_the_api_server(plane, helm):
         "http": {"enabled": True, "ingress": {"host": "bot.example", "tlsSecret": "tls"}},
         "routes": [{"channel": "#shop", "namespaces": ["shop"]}],
         "access": [{"channels": ["#alerts", "#shop"], "namespaces": ["*"]}],
-        "clusters": [{"name": "eu"}, {"name": "us", "context": "us"}],
+        "clusters": [{"name": "eu"}, {"name": "us", "context": "us", "kubectl_context": "prod"}],
         "kubeconfig": {"existingSecret": "others"},
         "proxy": {"url": "http://proxy.example:3128", "noProxy": [".internal"]},
         "extraCa": {"existingConfigMap": "company-ca"},
@@ -161,11 +161,12 @@ def test_every_option_passes_the_api_server(plane, helm):
         "dashboard": {"enabled": True},
         "extraEnv": [{"name": "TZ", "value": "UTC"}],
     }
-    helm("install", values, "options", plane.kubeconfig)
+    assert "event subscriptions" in helm("install", values, "options", plane.kubeconfig).stdout
     made, _ = running_pods(plane, "options").values()
 
     variables = {item["name"]: item.get("value") for item in made["spec"]["containers"][0]["env"]}
     assert variables["NO_PROXY"] == "$(KUBERNETES_SERVICE_HOST),.internal"
+    assert variables["PENDING_BOT_HOST"] == "0.0.0.0"
     assert "SLACK_SIGNING_SECRET" in variables and "SLACK_APP_TOKEN" not in variables
     assert plane.get("Ingress", "pending-bot", "options")
     assert not plane.get("Secret", "pending-bot", "options")
@@ -242,6 +243,7 @@ HEALTHY = {
     "store_ok{": "1x60",
 }
 REFUSED = 'slack_errors_total{method="chat.postMessage",error="not_in_channel",'
+HOURLY_REFUSAL = {REFUSED: "0 1x59", 'undelivered_digests{error="not_in_channel",': "_ 1x59"}
 # What two replicas report each minute for an hour, and the alerts that are firing by its half.
 TIMELINES = [
     (HEALTHY, HEALTHY | {"leader{": "0x60"}, []),
@@ -249,6 +251,8 @@ TIMELINES = [
     (HEALTHY | {'cache_current{cluster="us",': "0x60"}, {}, ["Blind"]),
     (HEALTHY | {'cache_current{cluster="us",': "1x25 0x5"}, {}, []),
     (HEALTHY | {REFUSED: "0+2x60"}, {}, ["NotDelivering"]),
+    (HEALTHY | HOURLY_REFUSAL, {}, ["NotDelivering"]),
+    (HEALTHY | {REFUSED: "0x10 1x50"}, {}, []),
     (HEALTHY | {"slack_connected{": "0x60"}, {}, ["Disconnected"]),
     (HEALTHY | {"leader{": "0x60"}, HEALTHY | {"leader{": "0x60"}, ["NoLeader"]),
     ({}, {}, ["NoLeader"]),

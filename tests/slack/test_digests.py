@@ -151,6 +151,17 @@ def test_one_channel_that_refuses_stops_no_other_and_the_log_has_the_remedy(slac
     posted(slack, "train", "ml-team")
 
 
+def test_a_refused_digest_shows_in_the_metrics_until_it_is_delivered(slack, clock, tmp_path):
+    slack.faults.remove_bot("alerts")
+    cluster = ScriptedCluster(*stuck("web"))
+    with running_bot(slack, cluster, tmp_path / "db", clock, channel="alerts") as bot:
+        refused = 'undelivered_digests{error="not_in_channel"} 1'
+        slack.wait_for(lambda: refused in fetch(bot, "/metrics"))
+        slack.faults.invite_bot("alerts")
+        slack.wait_for(lambda: "undelivered_digests{" not in fetch(bot, "/metrics"))
+        assert posted(slack, "web")
+
+
 def test_a_rate_limit_is_waited_out(slack, start, clock):
     slack.faults.rate_limit("chat.postMessage", retry_after=30)
     start(*stuck("web"), channel="alerts", schedule="1h")

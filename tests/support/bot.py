@@ -119,7 +119,7 @@ def running_bot(slack, sources, state, clock=None, lease=None, **overrides):
     settings = settings_for(slack, **overrides)
     named = sources if isinstance(sources, dict) else {settings.cluster_name: sources}
     clusters = [
-        Cluster(name if index else HOME, name, source, settings.policy)
+        Cluster(name if index else HOME, name, source, settings.policy_for(name))
         for index, (name, source) in enumerate(named.items())
     ]
     bot = Bot(settings, clusters, SqliteStore(state), lease, clock or Clock(), history_of(state))

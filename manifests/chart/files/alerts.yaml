@@ -5,8 +5,10 @@
   annotations:
     summary: pending-bot cannot read the cluster {{ $labels.cluster }}, so it reports nothing new.
 - alert: PendingBotNotDelivering
+  # A refused post is tried again only on its schedule, which may be daily, and an edit within 5m.
   expr: >-
-    sum by (error) (
+    sum by (error) (pending_bot_undelivered_digests{SELECTOR}) > 0
+    or sum by (error) (
     rate(pending_bot_slack_errors_total{SELECTOR, method=~"chat.postMessage|chat.update"}[10m])
     ) > 0
   for: 15m

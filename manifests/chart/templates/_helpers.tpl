@@ -55,7 +55,7 @@ labels:
 {{- define "pending-bot.tokens" -}}
 {{- $slack := .Values.slack -}}
 {{- if not $slack.existingSecret -}}
-SLACK_BOT_TOKEN: {{ required "Set slack.botToken, or slack.existingSecret." $slack.botToken | b64enc }}
+SLACK_BOT_TOKEN: {{ required "Set slack.existingSecret, or slack.botToken." $slack.botToken | b64enc }}
 {{- if .Values.http.enabled }}
 SLACK_SIGNING_SECRET: {{ required "HTTP mode needs slack.signingSecret." $slack.signingSecret | b64enc }}
 {{- else }}

@@ -62,6 +62,7 @@ spec:
             {{- end }}
             - {name: PENDING_BOT_CONFIG, value: /etc/pending-bot/config.yaml}
             - {name: PENDING_BOT_STATE, value: cluster}
+            - {name: PENDING_BOT_HOST, value: 0.0.0.0}
             {{- with .Values.proxy.url }}
             - {name: HTTPS_PROXY, value: {{ quote . }}}
             - {name: NO_PROXY, value: {{ prepend $.Values.proxy.noProxy "$(KUBERNETES_SERVICE_HOST)" | join "," | quote }}}

@@ -43,7 +43,9 @@ def serve(settings: Settings) -> None:
 def run(settings: Settings, stopping: threading.Event) -> None:
     store, lease = open_state(settings)
     silence = settings.watch_silence.total_seconds()
-    timings = Timings(watch=max(1, int(silence * 0.8)), silence=silence)
+    # A quiet kind is heard from only when its watch ends, and a resolution waits for that.
+    heartbeat = min(silence * 0.8, settings.resolve_delay.total_seconds() / 2 or silence)
+    timings = Timings(watch=max(1, int(heartbeat)), silence=silence)
     with ExitStack() as stack:
         clusters = []
         for key, name, connection, namespaces in connections(settings):

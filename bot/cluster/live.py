@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from bot.cluster.connection import Connection
 from bot.cluster.discovery import Discovery
@@ -23,6 +23,7 @@ class Health:
     stale: bool  # The snapshot may be behind the cluster, as it also is until synced.
     forbidden: frozenset[str]  # Optional kinds are in the snapshot's `unread` instead.
     error: str | None  # Why it is stale, if something failed.
+    silence: timedelta = timedelta(0)  # Of the quietest watch, which may be dead without a sign.
 
 
 class LiveCluster:
@@ -145,6 +146,7 @@ class _Informer:
         needed = denied_pods + [watch for watch, state in states.items() if not state.denied]
         behind = [watch for watch in needed if not states[watch].current]
         heard = [watch.last_heard for watch in behind or needed if watch.last_heard]
+        now = datetime.now(UTC)
         # A moment's wait spares the first digest an answer that the optional kinds would change.
         starting = time.monotonic() < self._patient_until and not all(
             watch.state.loaded or watch.state.error for watch in self._optional
@@ -159,6 +161,7 @@ class _Informer:
                 if state.denied and isinstance(state.error, ForbiddenError)
             ),
             error=next((str(states[watch].error) for watch in behind if states[watch].error), None),
+            silence=now - min(heard, default=now),
         )
 
     def _has_current_pods(self) -> bool:

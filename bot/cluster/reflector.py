@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 import msgspec
 import tenacity
 from urllib3 import HTTPResponse
+from urllib3.exceptions import ProtocolError, SSLError
 
 from bot.cluster.connection import PAGE_SIZE, PAGE_TIMEOUT, Connection, Status
 from bot.cluster.discovery import Discovery
@@ -31,6 +32,7 @@ class Timings:
 
     watch: int = 60  # The server ends each watch after this, which is a quiet kind's heartbeat.
     silence: float = 75  # A watch with no byte for this long is dead.
+    resume: float = 10  # A watch that was cut and is not back by then is an outage.
     page: float = PAGE_TIMEOUT
     first_retry: float = 1
     last_retry: float = 30
@@ -123,9 +125,11 @@ class Reflector:
                 self._sleep(self._timings.poll)
             elif self._version is None:
                 self._version = self._list()
-                self._watch(up_to_date=True)
+                self._follow()
+            elif self.state.current:
+                self._follow()
             else:
-                self._watch(up_to_date=self.state.current)
+                self._watch(self._timings.silence, up_to_date=False)
         except Exception as error:
             self._sleep(0)  # Stopping breaks the watch, which is no failure.
             raise self._record_failure(error) from error
@@ -138,7 +142,18 @@ class Reflector:
             self._connection, lambda _: self._sleep(0), self._timings.page, sleep
         )
 
-    def _watch(self, *, up_to_date: bool) -> None:
+    def _follow(self) -> None:
+        """A proxy closes idle connections, which is no outage if the watch resumes at once."""
+        timings = self._timings
+        try:
+            self._watch(timings.silence, up_to_date=True)
+        except ClusterError as error:
+            if not (self.state.current and isinstance(error.__cause__, ProtocolError | SSLError)):
+                raise
+            self._sleep(0)
+            self._watch(min(timings.resume, timings.silence), up_to_date=False)
+
+    def _watch(self, silence: float, *, up_to_date: bool) -> None:
         # Nothing marks the end of a backlog, so it is drained by short watches until one is quiet.
         query: dict[str, str | int] = {
             **self.lister.query,
@@ -147,7 +162,7 @@ class Reflector:
             "resourceVersion": self._version or "",
             "timeoutSeconds": self._timings.watch if up_to_date else 1,
         }
-        path, silence = self.lister.path, self._timings.silence
+        path = self.lister.path
         with self._connection.open("GET", path, query=query, timeout=silence) as self._response:
             self._sleep(0)
             if up_to_date:
@@ -160,6 +175,8 @@ class Reflector:
                     self.last_heard = datetime.now(UTC)
         if up_to_date or changes < PAGE_SIZE:
             self._record_current()
+        else:
+            self._set_state(replace(self.state, current=False))
 
     def _apply(self, event: _WatchEvent) -> None:
         if event.type == "ERROR":

@@ -16,7 +16,7 @@ from bot.tracking.lifecycle import episode_for
 from bot.tracking.records import Changes, Entry, Post, Reason
 from bot.tracking.state_cache import StateCache
 
-_MOST_ENTRIES = 20  # More never have room, and are stored as one.
+_MOST_ENTRIES = 20  # More never have room.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class AnswerSharer:
         ]
         ids = [episode.id for episode in episodes if episode]
         begun = [episode for episode in episodes if episode and episode.id not in state.episodes]
-        groups = [*([id_] for id_ in ids[:_MOST_ENTRIES]), ids[_MOST_ENTRIES:]]
         post = None
         renderer: Renderer = partial(public_answer_view, answer, shared_by="" if thread else user)
         if ids:
@@ -45,7 +44,7 @@ class AnswerSharer:
                 answer.items[0].key.cluster,
                 min(viewer.channel),  # A name sorts before an id.
                 answer.now,
-                tuple(Entry(tuple(group), Reason.NEW) for group in groups if group),
+                tuple(Entry((id_,), Reason.NEW) for id_ in ids),
                 min(len(ids), _MOST_ENTRIES),
                 channel_id=channel_id,
                 asked_by=user,

@@ -56,6 +56,8 @@ class DigestUpdater:
         if not self.limiter.allows(post.id):
             return True
         state = self.cache.state
+        if (trimmed := digests.without_repeats(state, post)) != post:
+            self.cache.stage(Changes(put=[post := trimmed]))
         digest = self.builder.build(post, (view, issues))
         tokens = frozenset(state.tokens[key] for key in state.tokens if key.startswith(post.id))
         sent = _Sent(view.now, digest_view(digest, BUDGET), tokens)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -22,6 +22,8 @@ class Health(Protocol):
     def stale(self) -> bool: ...
     @property
     def last_heard(self) -> datetime | None: ...
+    @property
+    def silence(self) -> timedelta: ...
     @property
     def forbidden(self) -> frozenset[str]: ...
 

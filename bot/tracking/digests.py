@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from bot.tracking.routing import Route
 
 SMALLEST_GROUP = 3
 RECENT_POSTS = 10  # for each channel and cluster, updated even if later ones repeat them
+RECENT_MEMBERS = 2000  # So many in later posts end that too, which bounds the state.
 RETENTION = timedelta(days=30)
 _CLICK_RETENTION = timedelta(days=1)
 
@@ -79,11 +81,24 @@ def open_episodes(state: State, post: Post) -> list[Episode]:
 
 
 def is_superseded(state: State, post: Post) -> bool:
-    later = sum(
-        (other.cluster, other.channel_id) == (post.cluster, post.channel_id) and other.at > post.at
-        for other in state.posts.values()
-    )
-    return later >= RECENT_POSTS and not _last_announced_by(state, post)
+    return not _is_recent(state, post) and not _last_announced_by(state, post)
+
+
+def without_repeats(state: State, post: Post) -> Post:
+    """Leaves to later digests the members of an old one's groups that they have repeated."""
+    if post.asked_by or _is_recent(state, post) or is_superseded(state, post):
+        return post
+    aliases = state.aliases(post.channel)
+
+    def own(index: int, entry: Entry) -> Entry:
+        if index < post.shown and len(entry.episodes) == 1:
+            return entry
+        members = state.episodes_of(entry.episodes)
+        ids = (one.id for one in members if (_last_told(one, aliases) or post.at) <= post.at)
+        return replace(entry, episodes=tuple(ids))
+
+    left = replace(post, entries=tuple(starmap(own, enumerate(post.entries))))
+    return replace(left, repeated=post.repeated + len(post.episodes) - len(left.episodes))
 
 
 def resolved_entries(state: State, post: Post) -> int:
@@ -122,8 +137,20 @@ def prune(state: State, watched: Collection[str], now: datetime) -> Changes:
         changes.drop += [
             record for record in records.values() if now - record.at > _CLICK_RETENTION
         ]
+    for id_ in state.members.keys() - state.posts.keys():  # after a write that failed half way
+        changes.drop += [more for more in state.members[id_] if now - more.at > _CLICK_RETENTION]
     changes.drop += [notice for notice in state.notices if notice.cluster not in watched]
     return changes
+
+
+def _is_recent(state: State, post: Post) -> bool:
+    later = [
+        sum(len(entry.episodes) for entry in other.entries)
+        for other in state.posts.values()
+        if (other.cluster, other.channel_id) == (post.cluster, post.channel_id)
+        if other.at > post.at
+    ]
+    return len(later) < RECENT_POSTS and sum(later) < RECENT_MEMBERS
 
 
 def _last_told(episode: Episode, aliases: set[str]) -> datetime | None:

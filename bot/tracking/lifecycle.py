@@ -99,8 +99,10 @@ def advance(state: State, view: ClusterView, issues: Issues, delays: Delays) -> 
 
 def _observed(episode: Episode, issue: Issue | None, view: ClusterView, delays: Delays) -> Episode:
     key = episode.issue
-    if not (view.current and view.watches(key.namespace)):
-        return replace(episode, clear_since=None)  # An outage does not count as recovery.
+    if not view.current:
+        return episode
+    if not view.watches(key.namespace):
+        return replace(episode, clear_since=None)
     if issue and not _is_normal_startup(issue, view.now, delays):
         seen = replace(
             episode,
@@ -115,7 +117,8 @@ def _observed(episode: Episode, issue: Issue | None, view: ClusterView, delays: 
         # It may only show in a kind that is now forbidden, as a quota's refusal does.
         return replace(episode, clear_since=None)
     clear_since = episode.clear_since or view.now
-    over = view.now - clear_since >= delays.resolve
+    # The time that a watch has been silent does not count: a relapse would not have been heard.
+    over = max(view.now - view.health.silence, clear_since) - clear_since >= delays.resolve
     ending = resolution_of(view.snapshot, key.namespace, key.workload) if over else None
     return replace(episode, clear_since=clear_since, fate=ending)
 

@@ -9,11 +9,14 @@ from hashlib import sha256
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from bot.diagnosis.issue import Cause, Resolution, Severity, Workload
 
 HOME = ""  # The key of the cluster that the bot runs in, whatever it is named.
 Time = Annotated[datetime, Meta(tz=True)]
+_MEMBERS_IN_POST = 20  # of each entry
+_MEMBERS_IN_RECORD = 250
 
 
 def short_hash(*parts: str) -> str:
@@ -118,9 +121,21 @@ class Episode(_Stored, frozen=True, tag="episode"):
 class Entry(Struct, frozen=True, omit_defaults=True):
     episodes: tuple[str, ...]
     reason: Reason
-    escalated: bool = (
-        False  # It is WORSE by becoming critical. The first release lacks that reason.
-    )
+    escalated: bool = False  # It is WORSE by becoming critical.
+
+
+class Members(_Stored, frozen=True, tag="members"):
+    """More of an entry's episodes. All of a large digest's would not fit in one ConfigMap."""
+
+    post: str
+    at: Time
+    entry: int
+    start: int
+    episodes: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        return f"members.{self.post}.{self.entry}.{self.start}"
 
 
 class Post(_Stored, frozen=True, tag="post"):
@@ -140,6 +155,7 @@ class Post(_Stored, frozen=True, tag="post"):
     thread: str = ""  # for the answer to a mention
     query: str = ""
     notes: tuple[str, ...] = ()  # in mrkdwn
+    repeated: int = 0  # how many workloads it has left to later digests
 
     def __post_init__(self) -> None:
         if not 0 <= self.shown <= len(self.entries):
@@ -152,6 +168,25 @@ class Post(_Stored, frozen=True, tag="post"):
     @property
     def episodes(self) -> list[str]:
         return [episode for entry in self.entries for episode in entry.episodes]
+
+    def split(self) -> "list[Post | Members]":
+        """Returns it as small records, in which the entries that had no room are one."""
+        entries, records = [*self.entries[: self.shown]], list[Post | Members]()
+        if rest := self.entries[self.shown :]:
+            entries.append(Entry(tuple(id_ for one in rest for id_ in one.episodes), Reason.NEW))
+        for number, entry in enumerate(entries):
+            ids, size = entry.episodes, _MEMBERS_IN_RECORD
+            entries[number] = replace(entry, episodes=ids[:_MEMBERS_IN_POST])
+            for start in range(_MEMBERS_IN_POST, len(ids), size):
+                records.append(Members(self.id, self.at, number, start, ids[start : start + size]))
+        return [*records, replace(self, entries=tuple(entries))]
+
+    def joined(self, members: Iterable[Members]) -> "Post":
+        entries = dict(enumerate(self.entries))
+        for more in sorted(members, key=lambda more: more.start):
+            if entry := entries.get(more.entry):
+                entries[more.entry] = replace(entry, episodes=entry.episodes + more.episodes)
+        return replace(self, entries=tuple(entries.values()))
 
 
 class OutageNotice(_Stored, frozen=True, tag="notice"):
@@ -206,7 +241,7 @@ class Token(_Stored, frozen=True, tag="token"):
         return f"token.{short_hash(self.subject)}"
 
 
-Record = Ack | Undo | Episode | Post | OutageNotice | ChannelId | Wait | Token
+Record = Ack | Undo | Episode | Post | Members | OutageNotice | ChannelId | Wait | Token
 
 
 @dataclass
@@ -227,6 +262,7 @@ class State:
         self.episodes: dict[str, Episode] = {}
         self.open_episodes: dict[IssueKey, Episode] = {}
         self.posts: dict[str, Post] = {}
+        self.members: dict[str, list[Members]] = {}  # by post
         self.notices: list[OutageNotice] = []
         self.channel_ids: dict[str, str] = {}
         for record in records:
@@ -241,6 +277,8 @@ class State:
                         self.open_episodes[record.issue] = record
                 case Post():
                     self.posts[record.id] = record
+                case Members():
+                    self.members.setdefault(record.post, []).append(record)
                 case OutageNotice():
                     self.notices.append(record)
                 case Undo():
@@ -251,6 +289,8 @@ class State:
                     self.waits[record.issue] = record
                 case ChannelId():
                     self.channel_ids[record.name] = record.id
+        for id_ in self.members.keys() & self.posts.keys():
+            self.posts[id_] = self.posts[id_].joined(self.members[id_])
 
     def aliases(self, channel: str) -> set[str]:
         """Returns the channel's id and names, as far as they are known."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from bot.tracking.records import Ack, Changes, Record, State, Token
+from bot.tracking.records import Ack, Changes, Post, Record, State, Token
 from bot.tracking.store import ABSENT, Store, StoreError, Write, applied
 
 _LOCK_TIMEOUT_SECONDS = 10
@@ -137,7 +137,12 @@ class StateCache:
             self._store_lock.release()
 
     def _writes(self, changes: Changes) -> dict[str, Write]:
-        writes = {record.key: Write(msgspec.json.encode(record).decode()) for record in changes.put}
+        posts = (record for record in changes.put + changes.drop if isinstance(record, Post))
+        outdated = (more for post in posts for more in self.state.members.get(post.id, ()))
+        writes = {more.key: Write(None) for more in outdated}
+        for record in changes.put:
+            for part in record.split() if isinstance(record, Post) else [record]:
+                writes[part.key] = Write(msgspec.json.encode(part).decode())
         for record in changes.drop:
             text = self.state.texts.get(record.key, ABSENT)
             if not isinstance(record, Ack):

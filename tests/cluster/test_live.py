@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -38,12 +38,19 @@ def test_follows_changes(cluster, admin, watch):
     assert not live.health().stale
 
 
-def test_a_cut_watch_resumes_where_it_was(cluster, proxy, proxied, watch):
-    live = watch(proxied, timings=Timings(first_retry=0.05))
+def test_a_cut_watch_resumes_where_it_was_and_is_no_outage(cluster, proxy, proxied, watch, caplog):
+    live = watch(proxied, timings=Timings())
+    cut = datetime.now(UTC)
     proxy.cut()
     cluster.delete("Pod", "web", force=True)
-    cluster.wait_for(lambda: pods(live) == {"train"} and not live.health().stale)
-    assert live.health().error is None
+
+    def heard_from_every_kind():
+        health = live.health()
+        assert not health.stale
+        return datetime.now(UTC) - health.silence > cut + timedelta(seconds=0.5)
+
+    cluster.wait_for(heard_from_every_kind)
+    assert pods(live) == {"train"} and "Cannot read" not in caplog.text
 
 
 def test_silent_watches_are_noticed_and_replaced(cluster, proxy, proxied, watch):

@@ -92,6 +92,21 @@ def test_frozen_and_then_a_watch_that_goes_silent(slack, cluster, proxy, serve):
     assert "Resolved" not in ever_sent(slack)
 
 
+def test_a_relapse_behind_a_silent_watch_is_not_resolved(slack, cluster, proxy, serve):
+    get_stuck(cluster, "checkout")
+    replica = serve(proxy.kubeconfig, watch_silence="8s", resolve_delay="4s")
+    digest = posted(slack, "checkout")
+    cluster.delete("Pod", "checkout")
+    posted(slack, "watching whether that lasts")
+    proxy.silence(new_connections=False)
+    get_stuck(cluster, "checkout")
+
+    replica.until(lambda: "64Gi" in slack.current(digest).readable)
+    assert "Resolved" not in ever_sent(slack)
+    cluster.delete("Pod", "checkout")
+    assert posted(slack, "Resolved").ts == digest.ts
+
+
 def test_a_start_during_an_outage_claims_nothing_and_ends_nothing(slack, cluster, proxy, serve):
     get_stuck(cluster, "checkout")
     first = serve()

@@ -243,6 +243,17 @@ def test_a_digest_that_later_ones_have_replaced_says_so(slack, start, clock):
     slack.command("/pending acked").answer("1 workload acknowledged")
 
 
+def test_an_old_digest_keeps_only_the_members_that_no_later_one_repeats(slack, start, clock):
+    start(*crowded(30), channel="alerts", remind="1m")
+    first = posted(slack, "30 workloads")
+    slack.click(slack.command("/pending app-7").answer(), "1 week").answer("Snoozed")
+    news = "Later digests have the news of 29 more workloads"
+    slack.wait_for(lambda: clock.advance(seconds=30) or news in slack.current(first).readable)
+    assert "app-7 · StatefulSet" in slack.current(first).readable
+    slack.click(slack.current(first), "Undo").answer()
+    slack.command("/pending acked").answer("Nothing is acknowledged")
+
+
 def test_undoing_a_group_spares_a_members_own_snooze(slack, start, clock):
     start(*crowded(3), channel="alerts")
     digest = posted(slack, "3 workloads")

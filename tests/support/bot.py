@@ -42,8 +42,8 @@ class ScriptedCluster:
         basics = [node("node-1"), manifest("Namespace", "shop"), manifest("Namespace", "ml")]
         self._snapshot = builders.snapshot(*basics, *manifests, **options)
 
-    def recover(self, forbidden=()):
-        self._health = Health(True, NOW, False, frozenset(forbidden), None)
+    def recover(self, forbidden=(), silence=timedelta(0)):
+        self._health = Health(True, NOW, False, frozenset(forbidden), None, silence)
 
     def disconnect(self, since=NOW, *, synced=True):
         self._health = Health(synced, since if synced else None, True, frozenset(), "It is down.")

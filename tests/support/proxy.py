@@ -38,7 +38,7 @@ class Proxy:
 
     def cut(self):
         """Closes the open connections. New ones work."""
-        for link in self._links:
+        for link in self._links[:]:
             _close(link.client)
             _close(link.server)
 

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import msgspec
@@ -13,6 +14,7 @@ import pytest
 from bot.cluster.configmaps import ConfigMaps
 from bot.cluster.connection import connect
 from bot.diagnosis import Cause, Resolution
+from bot.tracking import digests
 from bot.tracking.configmaps import ConfigMapStore
 from bot.tracking.records import (
     HOME,
@@ -30,6 +32,7 @@ from bot.tracking.state_cache import StateCache
 from bot.tracking.store import StoreError, Write
 from tests.support.builders import NOW, manifest
 from tests.support.proxy import Proxy
+from tests.tracking.test_timelines import ROUTE, Timeline, issue, key
 
 WEB = IssueKey(HOME, "shop", "Deployment", "web")
 
@@ -148,6 +151,27 @@ def test_five_thousand_issues_with_the_longest_names(backend):
     replica(backend).commit(Changes(put=[*map(ack, keys), *episodes, *posts]))
     state = replica(backend).state
     assert (len(state.acks), len(state.episodes), len(state.posts)) == (5000, 5000, 11)
+
+
+def test_days_of_reminders_of_five_thousand_issues_in_four_channels_fit(backend):
+    """Each round, someone snoozes one more, so that no digest is ever repeated in full."""
+    cache, line = replica(backend), Timeline(*(issue(f"app-{n}") for n in range(5000)))
+    routes = [replace(ROUTE, channel=f"#team-{n}") for n in range(4)]
+    sizes = []
+    for round_ in range(12):
+        now = NOW + round_ * line.delays.remind
+        for route in routes:
+            draft = digests.draft(cache.state, route, line.issues, line.delays, now)
+            cache.stage(draft.sent(route.channel, str(round_), 8))
+            assert cache.state.posts[draft.post.id].episodes == draft.post.episodes
+        del line.issues[key(f"app-{round_ + 100}")]
+        state = cache.state
+        cache.stage(Changes(put=[digests.without_repeats(state, p) for p in state.posts.values()]))
+        sizes.append(sum(map(len, cache.state.texts.values())))
+    cache.sync()
+    assert not cache.problem and replica(backend).state.posts == cache.state.posts
+    assert len(cache.state.posts) == 48 and sizes[-1] < 1.1 * sizes[0]
+    assert max(map(len, cache.state.texts.values())) < 10_000
 
 
 def test_a_later_releases_records_are_left_alone_and_its_layout_is_refused(backend):

@@ -173,6 +173,35 @@ def test_nothing_ends_while_it_cannot_be_seen():
     assert line.fates == [Resolution.DELETED]
 
 
+def test_a_silent_watch_resolves_nothing_and_keeps_the_acknowledgement():
+    line = Timeline(issue())
+    line.after()
+    line.acknowledge()
+    line.see()
+    line.cluster.show(*running())
+    line.after()
+    line.cluster.recover(silence=timedelta(seconds=61))
+    line.after(seconds=62)
+    assert line.fates == [None]
+    line.cluster.recover()
+    line.see(issue(minutes=-1))
+    assert line.after(seconds=20) == {} and key("web") in line.state.acks
+
+
+def test_short_outages_neither_keep_an_issue_open_nor_lengthen_it():
+    line = Timeline(issue())
+    line.after()
+    line.see()
+    for _ in range(2):
+        line.after()
+        line.cluster.disconnect()
+        line.after(seconds=50)
+        line.cluster.recover()
+    line.after()
+    [episode] = line.state.episodes.values()
+    assert (episode.fate, episode.clear_since) == (Resolution.DELETED, NOW)
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

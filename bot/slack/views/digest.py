@@ -192,6 +192,8 @@ def _footnotes(digest: Digest) -> list[str]:
     if digest.superseded:
         return ["This digest is no longer updated. A later one has the news."]
     lines = []
+    if repeated := digest.post.repeated:
+        lines.append(f"Later digests have the news of {counted(repeated, 'more workload')}.")
     if digest.queued_pods:
         lines.append(f"⏳ Held by a queue or a gate: {counted(digest.queued_pods, 'pod')}.")
     if digest.known_workloads:

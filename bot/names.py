@@ -1,7 +1,7 @@
 """Resolves the words that someone typed against the names that they may see in the clusters."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from bot.model import Snapshot
 from bot.model.snapshot import memoized_by_namespace
 
 _MOST_WORDS = 300
-_MOST_UNKNOWN = 5  # words that get suggestions
+_MOST_UNKNOWN = 20  # words that get suggestions
 _SHORT_KINDS = {
     "po": "pod",
     "deploy": "deployment",
@@ -30,9 +30,13 @@ _KINDS = _SHORT_KINDS | {
     kind + plural: kind for kind in (*_SHORT_KINDS.values(), "job") for plural in ("", "s")
 }
 _COMMAND_WORDS = re.compile("kubectl|k|get|describe|explain|all|/?pending")
-_SENTENCE_WORDS = re.compile(
-    "why|what|what'?s|which|where|how|is|isn'?t|are|was|does|do|can|my|our|the|an?|in|on|of|for|to"
-    "|and|or|not|it|i|me|any|anything|everything|stuck|wrong|broken|show|list|check|status|please"
+# One of these makes a text a sentence. The last two are kubectl's counts and ages.
+_ORDINARY = re.compile(
+    "why|what|which|where|when|who|how|(is|are|was|were|do|does|did|has|have|ca|wo|could|would)(n?t)?"
+    "|can|will|be|been|i|me|my|we|us|our|you|it|this|that|there|the|an?|in|on|of|for|to|with|about"
+    "|at|from|and|or|not?|so|if|up|any|some|(any|every|some)thing|still|now|again|hi|hey|hello|please"
+    "|stuck|wrong|broken|running|going|mean|means|show|list|check|tell|status|nodes?|cluster"
+    r"|[\d/.]+|(\d+[smhdy])+"
 )
 _GENERATED_POD = re.compile("(.+)-[bcdfghjklmnpqrstvwxz2456789]{5}")
 
@@ -71,12 +75,13 @@ class Unresolved(NamedTuple):
 class Lookup:
     targets: list[Target] = field(default_factory=list)
     unresolved: list[Unresolved] = field(default_factory=list)
+    everything: bool = True  # Nothing was meant as a name.
     sentence: bool = False  # Words that are no names were passed over.
     inferred: bool = False  # The targets are not just what was typed.
 
     @property
-    def everything(self) -> bool:
-        return not (self.targets or self.unresolved)
+    def has_workload(self) -> bool:
+        return any(target.name for target in self.targets)
 
     def covers(self, namespace: str, workload: Workload) -> bool:
         return self.everything or any(target.covers(namespace, workload) for target in self.targets)
@@ -95,14 +100,30 @@ class _Word(NamedTuple):
     namespace: str = ""
 
 
+def is_ordinary(word: str) -> bool:
+    return bool(_ORDINARY.fullmatch(word))
+
+
 class Names:
     """One reader's view of the names. What they may not see is treated as if it did not exist."""
 
-    def __init__(self, clusters: Sequence[tuple[Snapshot, Audience]]) -> None:
+    def __init__(
+        self, clusters: Sequence[tuple[Snapshot, Audience]] = (), past: Iterable[Target] = ()
+    ) -> None:
+        """`past` are workloads that may no longer exist."""
         self._clusters = clusters
+        self._past: dict[str, set[str]] = {}
+        for target in past:
+            self._past.setdefault(target.namespace, set()).add(target.name)
 
     def is_namespace(self, word: str) -> bool:
-        return any(self._snapshots(word))
+        return word in self._by_namespace or word in self._past
+
+    def is_workload(self, word: str) -> bool:
+        return bool(self._find(_Word(word), self._namespaces))
+
+    def is_node(self, word: str) -> bool:
+        return any(snapshot.nodes.bit(word) for snapshot, _ in self._clusters)
 
     def resolve(
         self,
@@ -114,40 +135,37 @@ class Names:
     ) -> Lookup:
         """`flagged` were given as namespaces. `keywords` are offered for a slip, as names are."""
         parsed = [*dict.fromkeys(self._parse(words[:_MOST_WORDS]))]
+        if len(parsed) != 1 or not self.is_workload(parsed[0].name):
+            ordinary = {_Word(word) for word in words if is_ordinary(word)}
+            names = [word for word in parsed if word not in ordinary or self._is_place(word)]
+            parsed, sentence = names, sentence or names != parsed
         parsed += [self._split(word) for word in flagged if "/" in word]
-        flagged = [word for word in flagged if "/" not in word]
-        bare = {word for word in parsed if word == _Word(word.name)}
-        named = [word.name for word in parsed if word in bare and self.is_namespace(word.name)]
-        grammar = {word for word in bare if _SENTENCE_WORDS.fullmatch(word.name)}
-        grammar -= {_Word(namespace) for namespace in named}
-        if len(parsed) == 1 and grammar and self._find(parsed[0], self._namespaces):
-            grammar = set()
-        lookup = Lookup(sentence=sentence or bool(grammar))
-        flagged += [
+        flagged = [word for word in flagged if "/" not in word] + [
             word.name
             for word in parsed
-            if word.kind == "namespace" and (self.is_namespace(word.name) or not lookup.sentence)
+            if word.kind == "namespace" and (self.is_namespace(word.name) or not sentence)
         ]
+        named = [word.name for word in parsed if self._is_place(word)]
         found: dict[_Word, list[Target]] = {}
         for word in parsed:
             if word.namespace:
                 found[word] = self._find(word, [word.namespace], thorough=True)
-            elif word in bare and word.name in named:
+            elif self._is_place(word):
                 # In a sentence, a stuck workload is not outranked by a namespace of its name.
-                if lookup.sentence and (stuck := self._stuck_named(word.name)):
+                if sentence and (stuck := self._stuck_named(word.name)):
                     found[word] = stuck
-            elif word not in grammar and word.kind != "namespace":
+            elif word.kind != "namespace" or word.name not in flagged:
                 near = self._find(word, [*flagged, *named], thorough=True)
                 found[word] = near or ([] if flagged else self._find(word, self._namespaces))
-                if lookup.sentence and not found[word]:  # Its kind or place may be loosely put.
+                if sentence and not found[word]:  # Its kind or place may be loosely put.
                     found[word] = self._find(_Word(word.name), self._namespaces)
         unknown = [word for word in found if not found[word]]
-        lookup.sentence |= sum(word in bare for word in unknown) >= 3
+        lookup = Lookup(sentence=sentence)
         self._add_workloads(lookup, found)
 
         # A namespace that only says where a workload is, is not asked about itself.
         places = {one.namespace for word in found if not word.namespace for one in found[word]}
-        if len(flagged) == 1 and unknown and not lookup.sentence:
+        if len(flagged) == 1 and unknown and not sentence:
             places.update(filter(self.is_namespace, flagged))
             unknown = [word._replace(namespace=word.namespace or flagged[0]) for word in unknown]
         for namespace in dict.fromkeys([*flagged, *named]):
@@ -155,22 +173,26 @@ class Names:
                 lookup.unresolved.append(self._no_namespace(_Word("", namespace=namespace)))
             elif namespace not in places:
                 lookup.targets.append(Target(namespace))
-        self._add_unknown(lookup, unknown, keywords)
+        if not (sentence and any(found.values())):
+            self._add_unknown(lookup, unknown[:_MOST_UNKNOWN], () if sentence else keywords)
+        else:
+            lookup.everything = False
         return lookup
+
+    def _is_place(self, word: _Word) -> bool:
+        return word == _Word(word.name) and self.is_namespace(word.name)
 
     def _parse(self, words: Sequence[str]) -> Iterator[_Word]:
         kind = ""
         for word in words:
-            if "/" in word.strip("/"):
-                yield self._split(word)
-            elif kind and not _SENTENCE_WORDS.fullmatch(word) and not self.is_namespace(word):
-                yield _Word(word, kind)
-            elif self.is_namespace(word.strip("/")) or not (
-                word in _KINDS or _COMMAND_WORDS.fullmatch(word)
-            ):
+            if is_ordinary(word) or self.is_namespace(word.strip("/")):
                 yield _Word(word.strip("/") or word)
+            elif "/" in word.strip("/"):
+                yield self._split(word)
             elif _COMMAND_WORDS.fullmatch(word):
                 continue
+            elif kind or word not in _KINDS:
+                yield _Word(word.strip("/") or word, kind)
             kind = "" if self.is_namespace(word) else _KINDS.get(word, "")
 
     def _split(self, word: str) -> _Word:
@@ -202,23 +224,31 @@ class Names:
             lookup.inferred |= any(match[:2] != (word.namespace, word.name) for match in matches)
 
     def _add_unknown(self, lookup: Lookup, unknown: list[_Word], keywords: Collection[str]) -> None:
-        if lookup.sentence:  # Only a very near miss is taken for a name.
-            for word in [word for word in unknown if len(word.name) > 3][: 4 * _MOST_UNKNOWN]:
-                if choices := self._guesses(word.name, (), cutoff=0.85):
-                    problem = say("I find nothing named {}.", name(word.name))
-                    lookup.unresolved.append(Unresolved(problem, choices))
-            return
-        for word in unknown[:_MOST_UNKNOWN]:
-            if (missing := self._missing(word, keywords)) not in lookup.unresolved:
+        """Any word of a sentence may be a name that does not exist, so none is left unsaid."""
+        others = []
+        for word in unknown:
+            if self.is_namespace(word.namespace) or not (
+                lookup.sentence or word == _Word(word.name)
+            ):
+                missing = self._missing(word, keywords)
+            elif guesses := self._guesses(word.name, keywords, 0.75 if lookup.sentence else 0.65):
+                missing = Unresolved(
+                    say("I find no namespace or workload {}.", name(word.name)), guesses
+                )
+            else:
+                others.append(name(word.name))
+                continue
+            if missing not in lookup.unresolved:
                 lookup.unresolved.append(missing)
-        if more := unknown[_MOST_UNKNOWN:]:
-            problem = say("I cannot find {} more of those names either.", len(more))
+        is_meant = lookup.targets or lookup.unresolved or (others and not lookup.sentence)
+        lookup.everything = not is_meant
+        if others:
+            problem = say("I find no namespace or workload {}.", listed(others, 5, "or"))
             lookup.unresolved.append(Unresolved(problem))
 
     def _missing(self, word: _Word, keywords: Collection[str]) -> Unresolved:
         if not word.namespace:
-            what = word.kind or "namespace or workload"
-            problem = say("I find no {} {}.", what, name(word.name))
+            problem = say("I find no {} {}.", word.kind, name(word.name))
             other_kinds = [*map(str, self._find(_Word(word.name), self._namespaces))]
             return Unresolved(problem, other_kinds or self._guesses(word.name, keywords))
         if not self.is_namespace(word.namespace):
@@ -252,6 +282,7 @@ class Names:
         """Unless it is thorough, it misses a running workload of a kind that is not watched."""
         found: list[Target] = []
         for namespace in namespaces:
+            before = len(found)
             for snapshot in self._snapshots(namespace):
                 if not (thorough or _may_have(snapshot, namespace, word.name)):
                     continue
@@ -259,6 +290,8 @@ class Names:
                     name_ = workload.name.lower()
                     shared = len(_named(snapshot, namespace, name_, thorough)) > 1
                     found.append(Target(namespace, name_, workload.kind.lower() * shared))
+            if len(found) == before and word.name in self._past.get(namespace, ()):
+                found.append(Target(namespace, word.name))
         return [*dict.fromkeys(found)]
 
     def _stuck_named(self, word: str) -> list[Target]:
@@ -279,7 +312,7 @@ class Names:
 
     @cached_property
     def _namespaces(self) -> list[str]:
-        return sorted(self._by_namespace)
+        return sorted({*self._by_namespace, *self._past})
 
     @cached_property
     def _stuck(self) -> set[Target]:

@@ -20,6 +20,7 @@ oauth_config:
       - app_mentions:read
       - chat:write
       - commands
+      - users:read
 settings:
   event_subscriptions:
     bot_events:

@@ -156,7 +156,14 @@ class Bot:
         settings, slack, cache = self._settings, self._slack, self._cache
         identity = _retry_call(lambda: slack.call("auth.test"), "SLACK_BOT_TOKEN", stopping)
         listeners = Listeners(
-            self._commands, self._actions, cache, slack, identity, self._clock, self._in_flight
+            self._commands,
+            self._actions,
+            cache,
+            settings.router,
+            slack,
+            identity,
+            self._clock,
+            self._in_flight,
         )
         stack.callback(listeners.finish)
         if token := settings.slack_app_token:

@@ -18,7 +18,7 @@ from bot.config.settings import PREFIX
 from bot.diagnosis.spelling import near_misses
 from bot.model import KINDS, Kind, UserError
 from bot.slack.client import ErrorKind, SlackClient, SlackError
-from bot.slack.permissions import MENTION_SCOPE, NEEDED_SCOPES, channel_error, granted_scopes
+from bot.slack.permissions import MENTION_SCOPE, NEEDED_SCOPES, USERS_SCOPE, channel_error
 from bot.tracking.configmaps import HISTORY, STATE
 from bot.tracking.history import RETENTION, History
 from bot.tracking.store import Write
@@ -98,18 +98,23 @@ def _check_slack(settings: Settings) -> Results:
     identity = _call_with_token("SLACK_BOT_TOKEN", partial(slack.call, "auth.test"))
     yield Result("Bot token", Grade.GOOD, f"It is of the workspace {identity.get('team')}.")
     yield from _reporting_errors("App token", partial(_check_app_token, settings, slack))
-    scopes = granted_scopes(slack)
+    scopes = slack.scopes
     if scopes is None:
         yield Result("Scopes", Grade.LIMITED, "Slack did not list them, so they are unchecked.")
     elif missing := " and ".join(sorted(NEEDED_SCOPES - scopes)):
         remedy = "Add that under OAuth & Permissions, and reinstall the app."
         yield Result("Scopes", Grade.BROKEN, f"The app lacks {missing}. {remedy}")
-    elif MENTION_SCOPE not in scopes:
-        text = (
-            f"The app lacks {MENTION_SCOPE}. Update it from manifests/slack-app.yaml and reinstall "
-            "it, to add answers to @mentions in threads and the shortcut Explain pending pods."
-        )
-        yield Result("Scopes", Grade.LIMITED, text)
+    elif lacking := sorted({MENTION_SCOPE, USERS_SCOPE} - scopes):
+        costs = {
+            MENTION_SCOPE: "it gets no @mentions, and has no shortcut Explain pending pods",
+            USERS_SCOPE: "it cannot tell a guest from a member"
+            + ("" if settings.access else ", and answers @mentions only where it posts digests"),
+        }
+        remedy = "Update it from manifests/slack-app.yaml, and reinstall it."
+        for scope in lacking:
+            yield Result(
+                "Scopes", Grade.LIMITED, f"The app lacks {scope}, so {costs[scope]}. {remedy}"
+            )
     else:
         yield Result("Scopes", Grade.GOOD, "The app has all that it needs.")
     channels = [route.channel for route in settings.router.all if route.channel]

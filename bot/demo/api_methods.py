@@ -41,10 +41,10 @@ def list_teams(workspace: Workspace, arguments: Json) -> Json:
 def user_info(workspace: Workspace, arguments: Json) -> Json:
     if "users:read" not in workspace.scopes:
         raise SlackError("missing_scope")
-    teams = {seen.user: seen.team for seen in list(workspace.interactions.values())}
+    teams = workspace.teams
     if (id_ := arguments.get("user", "")) not in teams:
         raise SlackError("user_not_found")
-    user: Json = {"id": id_, "team_id": teams[id_]}
+    user: Json = {"id": id_, "team_id": teams[id_], "is_restricted": id_ in workspace.guests}
     if workspace.grid and teams[id_] in workspace.grid.teams:
         user["enterprise_user"] = {"enterprise_id": ORGANISATION}
     return {"user": user}

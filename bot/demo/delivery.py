@@ -68,11 +68,13 @@ class Delivery:
             workspace.channel(message.channel).has_bot and "app_mentions:read" in workspace.scopes
         )
         if allowed and f"<@{BOT_USER}>" in message.text:
+            workspace.teams[message.author] = team
             payload = payloads.mention(workspace, message, team)
             await self._deliver(secrets.token_hex(12), "events_api", payload, via)
 
     async def _send(self, interaction: Interaction, payload: Json, via: int | None) -> None:
         self._workspace.interactions[interaction.id] = interaction
+        self._workspace.teams[interaction.user] = interaction.team
         kind = "interactive" if interaction.source else "slash_commands"
         await self._deliver(interaction.id, kind, payload, via)
 

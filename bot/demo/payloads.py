@@ -44,7 +44,7 @@ def click(workspace: Workspace, interaction: Interaction, control: Control) -> J
     return {
         "type": "block_actions",
         "api_app_id": APP,
-        # In a shared channel, only `user.team_id` shows a guest. The rest is the app's.
+        # In a shared channel, only `user.team_id` shows an outsider. The rest is the app's.
         "team": None if org_wide else {"id": TEAM, "domain": "demo"},
         "user": {"id": user, "username": user.lower(), "team_id": interaction.team},
         "enterprise": {"id": ORGANISATION, "name": "Demo"} if workspace.grid else None,
@@ -78,6 +78,7 @@ def mention(workspace: Workspace, message: Message, team: str) -> Json:
         "api_app_id": APP,
         "team_id": TEAM,
         **({"enterprise_id": ORGANISATION} if workspace.grid else {}),
+        "is_ext_shared_channel": workspace.channel(message.channel).external,
         "event_id": f"Ev{message.ts}",
         "event": message.as_json() | event,
         "authorizations": [{"team_id": TEAM, "user_id": BOT_USER, "is_bot": True}],
@@ -95,6 +96,7 @@ def _container_fields(workspace: Workspace, interaction: Interaction) -> Json:
             "message_ts": source.ts,
             "channel_id": channel.id,
             "is_ephemeral": source.visible_to is not None,
+            **({"thread_ts": source.thread_ts} if source.thread_ts else {}),
         },
         "channel": {"id": channel.id, "name": channel.name},
         "response_url": _response_url(workspace, interaction),

@@ -107,6 +107,12 @@ class StandInSlack:
     def add_channel(self, name: str) -> str:
         return self._workspace.add_channel(name).id
 
+    def add_guest(self, user: str) -> None:
+        self._workspace.guests.add(user)
+
+    def share_externally(self, channel: str, shared: bool = True) -> None:
+        self._workspace.channel(channel).external = shared
+
     def channel_id(self, channel: str | None = None) -> str:
         return (self._workspace.channel(channel) if channel else self._workspace.channels[0]).id
 

@@ -37,6 +37,7 @@ class Channel:
     id: str
     name: str
     has_bot: bool = True
+    external: bool = False  # shared with another organisation
 
 
 @dataclass(frozen=True)
@@ -137,12 +138,14 @@ class Workspace:
         self.bot_token = f"xoxb-{secrets.token_hex(12)}"
         self.app_token = f"xapp-{secrets.token_hex(12)}"
         self.signing_secret = secrets.token_hex(16)
-        self.scopes = ["commands", "chat:write", "app_mentions:read"]
+        self.scopes = ["commands", "chat:write", "app_mentions:read", "users:read"]
         self.message_size = limits.MESSAGE_SIZE
         self.grid: Grid | None = None
         self.edit_window = float("inf")  # seconds
         self.posted_at: dict[str, float] = {}
         self.hint = ""
+        self.teams: dict[str, str] = {}  # of each user who has been seen
+        self.guests: set[str] = set()
         self.channels: list[Channel] = []
         self.messages: dict[str, Message] = {}
         self.earlier: dict[str, list[Message]] = {}  # what the page may still be showing

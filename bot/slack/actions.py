@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -12,7 +12,7 @@ import msgspec
 from bot.diagnosis.text import counted
 from bot.model import UserError
 from bot.slack.answer_builder import AnswerBuilder
-from bot.slack.client import SlackClient, SlackError
+from bot.slack.client import Sender, SlackClient, SlackError
 from bot.slack.commands import CommandHandler
 from bot.slack.controls import SNOOZES, Action, ControlRef
 from bot.slack.digest_builder import DigestBuilder
@@ -23,6 +23,7 @@ from bot.slack.views.details import MODAL_BUDGET, details_view
 from bot.slack.views.digest import digest_view
 from bot.slack.views.entries import IssueItem, NameFormat, changed_meanwhile
 from bot.slack.views.health import stale_warning
+from bot.slack.views.markup import mention
 from bot.slack.visible_clusters import VisibleClusters
 from bot.tracking import acks
 from bot.tracking.access import Viewer
@@ -32,6 +33,7 @@ from bot.tracking.state_cache import StateCache
 from bot.tracking.store import StoreError
 
 _GONE = "That is not stuck any more, or may not be seen here. /pending shows what is."
+_NOT_SHARED = "The access rules let you see that, but not this channel, so I did not share it."
 _SHARED = "📣 Shared with the channel"
 _UNCONFIRMED = "📣 Shared, but Slack did not confirm it. If it is not in the channel, ask again."
 
@@ -43,12 +45,15 @@ class Click:
     action: str
     ref: ControlRef
     option: str
-    user: str
+    sender: Sender
     viewer: Viewer
     message_ts: str
     private: bool  # whether only the user sees the message that was clicked
-    response_url: str
     trigger_id: str
+
+    @property
+    def user(self) -> str:
+        return self.sender.user
 
     @property
     def share(self) -> str:
@@ -79,7 +84,10 @@ class ActionHandler:
                 self._share(click)
             case Action.CHOOSE:
                 answer = self.commands.reply(click.ref.query, click.viewer)
-                self.slack.respond(click.response_url, answer, replace=click.private)
+                if click.private:
+                    self.slack.respond(click.sender.response_url, answer, replace=True)
+                else:
+                    self.slack.tell(click.sender, answer)
             case Action.REFRESH | Action.MORE | Action.BACK:
                 self._redraw(click, _GONE)
             case _:
@@ -109,7 +117,7 @@ class ActionHandler:
         if as_shown and changes.put:
             return
         undos = [undo for item in items if (undo := self.cache.state.undos.get(item.key))]
-        self.slack.respond(click.response_url, simple(changed_meanwhile(items, undos, now)))
+        self.slack.tell(click.sender, simple(changed_meanwhile(items, undos, now)))
 
     def _wanted(self, click: Click, items: Sequence[IssueItem], now: datetime) -> list[Ack]:
         snooze = click.action == Action.SNOOZE
@@ -124,7 +132,7 @@ class ActionHandler:
     def _redraw(self, click: Click, otherwise: str, shared: str = "") -> None:
         """Updates the clicked message. If that is not possible, replies in private."""
         ref, state = click.ref, self.cache.state
-        respond = partial(self.slack.respond, click.response_url)
+        respond = partial(self.slack.respond, click.sender.response_url)
         if post := state.posts.get(ref.post):
             try:
                 respond(partial(digest_view, self.digests.build(post)), replace=True, public=True)
@@ -136,10 +144,14 @@ class ActionHandler:
             respond(self.commands.reply(ref.query, click.viewer, ref, shared), replace=True)
         elif ref.query:
             public = click.viewer.in_public
-            answer = self.answers.build(self.commands.parse(ref.query, public), public)
-            respond(partial(public_answer_view, answer), replace=True, public=True)
+            asked = self.commands.parse(ref.query, public)
+            if overview := self.commands.overview(asked, public):
+                respond(overview.renderer(), replace=True, public=True)
+            else:
+                answer = self.answers.build(asked, public)
+                respond(partial(public_answer_view, answer), replace=True, public=True)
         elif otherwise:
-            respond(simple(otherwise))
+            self.slack.tell(click.sender, simple(otherwise))
 
     def _open_details(self, click: Click) -> None:
         if click.ref.post and click.ref.post not in self.cache.state.posts:
@@ -152,31 +164,44 @@ class ActionHandler:
         try:
             self.slack.open_modal(click.trigger_id, "Details", renderer(MODAL_BUDGET))
         except SlackError:  # A modal has to open within 3 s of the click, and a reply need not.
-            self.slack.respond(click.response_url, renderer)
+            self.slack.tell(click.sender, renderer)
 
     def _share(self, click: Click) -> None:
-        """Rebuilds the answer for the channel, which may see less than the user."""
-        public, now = click.viewer.in_public, self.clusters.clock()
-        own = self.answers.build(self.commands.parse(click.ref.query, click.viewer), click.viewer)
-        asked = own.query if own.understood else own.query.about(own.found)
-        answer = self.answers.build(asked, public) if self.clusters.known_to(public) else None
-        if not answer or answer.found != own.found or (own.items and not answer.items):
-            raise UserError(
-                "The access rules let you see that, but not this channel, so I did not share it."
-            )
-        outcome = _SHARED
-        if hidden := len(own.items) - len(answer.items):
-            outcome += f", without {counted(hidden, 'workload')} that it may not see"
+        now, (post, outcome) = self.clusters.clock(), self._for_the_channel(click)
         if self.cache.claim(click.share, now):
             try:
-                answer = replace(answer, hints=())
-                self.sharer.share(answer, click.viewer, response_url=click.response_url)
+                post()
             except SlackError as error:
                 if not error.may_have_succeeded:
                     self.cache.stage_and_sync(Changes(drop=[Token.new(click.share, now)]))
                     raise UserError(f"Slack did not take it ({error.code}). Try again.") from error
                 outcome = _UNCONFIRMED
         self._redraw(click, "", outcome)
+
+    def _for_the_channel(self, click: Click) -> tuple[Callable[[], object], str]:
+        """Rebuilds the answer for the channel, which may see less. Returns what posts it."""
+        viewer, public, (_, channel_id, thread, url) = (
+            click.viewer,
+            click.viewer.in_public,
+            click.sender,
+        )
+        if not self.clusters.known_to(public):
+            raise UserError(_NOT_SHARED)
+        asked = self.commands.parse(click.ref.query, viewer)
+        if overview := self.commands.overview(asked, public):
+            renderer = overview.renderer(origin=f"Shared by {mention(click.user)}")
+            return partial(self.sharer.post, renderer, channel_id, thread, url), _SHARED
+        own = self.answers.build(asked, viewer)
+        answer = self.answers.build(
+            own.query if own.understood else own.query.about(own.found), public
+        )
+        if answer.found != own.found or (own.items and not answer.items):
+            raise UserError(_NOT_SHARED)
+        outcome = _SHARED
+        if hidden := len(own.items) - len(answer.items):
+            outcome += f", without {counted(hidden, 'workload')} that it may not see"
+        answer = replace(answer, hints=())
+        return partial(self.sharer.share, answer, viewer, thread=thread, response_url=url), outcome
 
     def _find(self, click: Click, state: State) -> list[IssueItem]:
         """Returns the open issues that the control refers to and that the user may see."""

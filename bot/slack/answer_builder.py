@@ -8,13 +8,13 @@ from bot import parser
 from bot.diagnosis import Audience
 from bot.diagnosis.scheduler_reasons import describe_counted, meaning, most_relevant_first
 from bot.diagnosis.text import plain, say
-from bot.names import Lookup, Names
+from bot.names import Lookup, Unresolved
 from bot.slack.query import KEYWORDS, LONGEST, Query, Topic, words_of
 from bot.slack.views.answer import Answer
 from bot.slack.views.entries import IssueItem, namespace_list
 from bot.slack.views.health import forbidden_kinds_note, stale_warning
 from bot.slack.views.markup import render
-from bot.slack.visible_clusters import VisibleClusters, VisibleViews
+from bot.slack.visible_clusters import VisibleClusters, VisibleViews, names_in
 from bot.tracking.access import Viewer
 from bot.tracking.cluster_view import ClusterView, Issues
 from bot.tracking.history import History
@@ -33,9 +33,7 @@ class AnswerBuilder:
     history: History
 
     def build(self, query: Query, viewer: Viewer) -> Answer:
-        answer = self.outline(query, viewer)
-        items = (item.completed() if item.completed else item for item in answer.items)
-        return replace(answer, items=sorted(items, key=lambda item: item.position))
+        return self.outline(query, viewer).completed()
 
     def outline(self, query: Query, viewer: Viewer, *, quoted: bool = False) -> Answer:
         """Leaves each cause to be found if its entry is shown.
@@ -44,16 +42,16 @@ class AnswerBuilder:
         """
         visible, state = self.clusters.views(viewer, query.cluster), self.cache.state
         views = [view for view, _ in visible]
-        names = Names([(view.snapshot, audience) for view, audience in visible if view.has_pods])
-        lookup = names.resolve(query.words, query.namespaces, sentence=quoted, keywords=KEYWORDS)
+        names, sentence = names_in(visible), quoted or query.sentence
+        lookup = names.resolve(query.words, query.namespaces, sentence=sentence, keywords=KEYWORDS)
         if quoted:
             lookup = _only_stuck(lookup, visible)
-        if query.pasted and not any(target.name for target in lookup.targets):
-            lookup = Lookup()  # A namespace's name in such a message is there by chance.
-        elif query.pasted:
+        if query.pasted and lookup.has_workload:
             query = replace(query, pasted=None)
+        elif query.pasted:  # A namespace's name in such a message is there by chance.
+            lookup = names.resolve((), query.namespaces)
         hints = [*_hints(lookup)] if any(view.has_pods for view in views) else []
-        if not query.pasted and (lookup.sentence or not lookup.unresolved):
+        if not query.pasted and (quoted or not lookup.unresolved):
             # The buttons then name the workload, and so outlive the pod that was named.
             resolved = query.about(lookup.targets)
             typable = words_of(" ".join(resolved.words)) == [*resolved.words]
@@ -61,6 +59,8 @@ class AnswerBuilder:
         items = [item for pair in visible for item in self._items(query, lookup, *pair, state)]
         footnotes = [*filter(None, map(forbidden_kinds_note, views))]
         if lookup.everything:
+            if lookup.sentence and items and not query.topic:
+                hints.insert(0, _NO_NAME)
             if self.clusters.access.rules:
                 footnotes.append("This covers the namespaces that may be seen here.")
             for view, audience in visible:
@@ -79,6 +79,7 @@ class AnswerBuilder:
             warnings=[*filter(None, map(stale_warning, views))],
             footnotes=footnotes,
             choices=[*dict.fromkeys(name for word in lookup.unresolved for name in word.choices)],
+            nameless=lookup.sentence and lookup.everything and not query.topic,
             understood=not lookup.unresolved,
             certain=all(view.current for view in views),
         )
@@ -145,15 +146,23 @@ def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:
         for outline in view.outlines({*filter(audience.may_see, namespaces)})
     ]
     stuck = [one for one in workloads if any(one.covers(k.namespace, k.workload) for k in keys)]
-    return replace(lookup, targets=stuck, unresolved=[]) if stuck else lookup
+    if stuck:
+        return replace(lookup, targets=stuck, unresolved=[])
+    choices = [word for word in lookup.unresolved if word.choices]
+    others = [Unresolved(say("I found no name of a workload in that."))] * bool(lookup.unresolved)
+    return replace(lookup, unresolved=choices or others)
 
 
 def _hints(lookup: Lookup) -> Iterator[str]:
-    if lookup.reading or (lookup.sentence and lookup.everything):
-        yield render(lookup.reading) or _NO_NAME
+    if lookup.reading:
+        yield render(lookup.reading)
     for word in lookup.unresolved:
         yield f"❓ {render(word.text, 400)}"
-    if lookup.unresolved and not any(word.choices for word in lookup.unresolved):
+    if (
+        lookup.unresolved
+        and not lookup.sentence
+        and not any(word.choices for word in lookup.unresolved)
+    ):
         yield "`/pending` lists all that I can show here, and `/pending help` says how to ask."
 
 

@@ -70,6 +70,15 @@ class PostedMessage(NamedTuple):
     shown: int
 
 
+class Sender(NamedTuple):
+    """Who gave a command, clicked or mentioned the bot, and where."""
+
+    user: str
+    channel_id: str
+    thread: str = ""
+    response_url: str = ""
+
+
 class SlackClient:
     """Every method raises a SlackError when it fails."""
 
@@ -78,11 +87,14 @@ class SlackClient:
         self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # It refuses many proxies' CAs.
         # The client's own retries would silently post twice when a response is lost.
         self.web_client = WebClient(token, api_url, _TIMEOUT_SECONDS, self._tls, retry_handlers=[])
+        self.scopes: frozenset[str] | None = None  # the bot token's, as Slack last listed them
 
     def call(self, method: str, token: str | None = None, **arguments: Any) -> dict[str, Any]:
         headers = {"Authorization": f"Bearer {token}"} if token else None
         with _counting_failures(method):
             response = self.web_client.api_call(method, json=arguments or None, headers=headers)
+        if not token and (listed := _header(response.headers, "x-oauth-scopes")):
+            self.scopes = frozenset(map(str.strip, listed.split(",")))
         return dict(response.data) if isinstance(response.data, dict) else {}
 
     def call_with_form(self, method: str, **arguments: str) -> dict[str, Any]:
@@ -98,10 +110,19 @@ class SlackClient:
         """Like post, but retries whatever cannot have succeeded, since a user is waiting."""
         return _send_shrinking(renderer, partial(_retrying(once=True), self._post, channel, thread))
 
-    def post_privately(self, channel: str, user: str, renderer: Renderer, thread: str) -> None:
-        where = {"channel": channel, "user": user} | ({"thread_ts": thread} if thread else {})
-        call = partial(self.call, "chat.postEphemeral", None, **where)
-        _send_shrinking(renderer, lambda message: call(**_body(message)))
+    def tell(self, sender: Sender, renderer: Renderer) -> None:
+        """Answers in private. A response URL cannot reach a thread, but needs no membership."""
+        user, channel, thread, url = sender
+        if thread or not url:
+            where = {"channel": channel, "user": user} | ({"thread_ts": thread} if thread else {})
+            call = partial(self.call, "chat.postEphemeral", None, **where)
+            try:
+                _send_shrinking(renderer, lambda message: call(**_body(message)))
+                return
+            except SlackError:
+                if not url:
+                    raise
+        self.respond(url, renderer)
 
     def _post(self, channel: str, thread: str, message: Message) -> PostedMessage:
         options = _NO_PREVIEWS | ({"thread_ts": thread} if thread else {})
@@ -214,8 +235,12 @@ def _error_in(body: str) -> str:
     return code if code != "ok" and re.fullmatch(r"\w{1,60}", code) else ""
 
 
+def _header(headers: Mapping[str, Any], name: str) -> str:
+    return next((str(value) for key, value in headers.items() if key.lower() == name), "")
+
+
 def _retry_after(headers: Mapping[str, Any]) -> float:
-    seconds = str({name.lower(): value for name, value in headers.items()}.get("retry-after"))
+    seconds = _header(headers, "retry-after")
     return int(seconds) if seconds.isdecimal() else 0
 
 

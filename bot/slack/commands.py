@@ -9,15 +9,16 @@ from typing import Any
 from bot.model import UserError
 from bot.slack import query
 from bot.slack.answer_builder import AnswerBuilder
-from bot.slack.client import ErrorKind, SlackClient, SlackError
+from bot.slack.client import ErrorKind, Sender, SlackClient, SlackError
 from bot.slack.controls import ControlRef
-from bot.slack.drains import drain_reply
+from bot.slack.drains import drain_overview
 from bot.slack.overviews import OverviewBuilder
 from bot.slack.query import Query, Topic
 from bot.slack.sharing import AnswerSharer
 from bot.slack.views.answer import HELP, answer_view
 from bot.slack.views.blocks import Renderer, simple
 from bot.slack.views.markup import plain
+from bot.slack.views.overviews import Overview
 from bot.tracking.access import Viewer
 
 _PEOPLE = re.compile(r"<[@!][^<>]*>")
@@ -34,43 +35,49 @@ class CommandHandler:
     slack: SlackClient
 
     def parse(self, text: str, viewer: Viewer) -> Query:
-        return query.parse(text, partial(self.answers.clusters.has_namespace, viewer))
+        return query.parse(text, self.answers.clusters.names(viewer))
 
     def reply(
         self, text: str, viewer: Viewer, page: ControlRef | None = None, shared: str = ""
     ) -> Renderer:
-        """Returns the private answer."""
+        """Returns the private answer. `shared` says what became of its Share button."""
         try:
             asked = self.parse(text, viewer)
         except UserError as error:
             return simple(f"{plain(str(error))}\n\n{HELP}")
-        return self._overview(asked, viewer) or partial(
-            answer_view, self.answers.outline(asked, viewer), page=page, shared=shared
-        )
+        if asked.topic is Topic.HELP:
+            return simple(HELP)
+        if overview := self.overview(asked, viewer):
+            return overview.renderer(shareable=not shared, origin=shared)
+        return partial(answer_view, self.answers.outline(asked, viewer), page=page, shared=shared)
 
-    def answer_mention(self, text: str, viewer: Viewer, thread: str) -> None:
-        """Answers in the thread, with what the channel may see."""
-        text, public = _PEOPLE.sub(" ", text), viewer.in_public
+    def answer_mention(self, text: str, viewer: Viewer, sender: Sender, thread: str) -> None:
+        """Answers in the thread with what the channel may see, or else in private."""
+        text = _PEOPLE.sub(" ", text)
         if _THANKS.fullmatch(" ".join(query.words_of(text))):
             return
-        if not self.answers.clusters.known_to(public):
-            raise UserError(
-                "No access rule shows this channel anything. Slack gives me no channel's name with "
-                "a mention, so a rule needs its id. /pending shows what you yourself may see."
-            )
-        asked = self.parse(text, public)
         try:
-            if overview := self._overview(asked, public):
-                self.slack.post_answer(viewer.channel_id, overview, thread)
-            else:
-                self.sharer.share(self.answers.build(asked, public), viewer, thread=thread)
+            if self._answer_in_thread(text, viewer, thread):
+                return
         except SlackError as error:
             if error.kind is not ErrorKind.CHANNEL:
                 raise
-            # The thread is locked, or the channel has none.
-            self.slack.post_privately(
-                viewer.channel_id, viewer.user or "", self.reply(text, viewer), ""
-            )
+            sender = sender._replace(thread="")  # It is locked, or the channel has none.
+        self.slack.tell(sender, self.reply(text, viewer))
+
+    def _answer_in_thread(self, text: str, viewer: Viewer, thread: str) -> bool:
+        if not self.answers.clusters.known_to(public := viewer.in_public):
+            return False
+        asked = self.parse(text, public)
+        if asked.topic is Topic.HELP:
+            self.slack.post_answer(viewer.channel_id, simple(HELP), thread)
+        elif overview := self.overview(asked, public):
+            self.slack.post_answer(viewer.channel_id, overview.renderer(), thread)
+        elif (answer := self.answers.outline(asked, public)).nameless:
+            return False  # It may only speak of the bot, and not to it.
+        else:
+            self.sharer.share(answer.completed(), viewer, thread=thread)
+        return True
 
     def explain_message(self, message: dict[str, Any], viewer: Viewer) -> Renderer:
         """Returns the private answer about the stuck workloads that someone's message names."""
@@ -82,12 +89,10 @@ class CommandHandler:
         )
         return partial(answer_view, self.answers.outline(asked, viewer, quoted=True))
 
-    def _overview(self, asked: Query, viewer: Viewer) -> Renderer | None:
-        if asked.without:
-            return drain_reply(self.answers.clusters, asked, viewer)
+    def overview(self, asked: Query, viewer: Viewer) -> Overview | None:
         match asked.topic:
-            case Topic.HELP:
-                return simple(HELP)
+            case Topic.DRAIN:
+                return drain_overview(self.answers.clusters, asked, viewer)
             case Topic.CAPACITY:
                 return self.overviews.capacity(asked, viewer)
             case Topic.REPORT:

@@ -34,7 +34,8 @@ class DigestBuilder:
         state = self.cache.state
         known = state.episodes | {episode.id: episode for episode in unrecorded}
         episodes = [known[id_] for id_ in post.episodes if id_ in known]
-        viewer = Viewer(frozenset({post.channel, post.channel_id if post.asked_by else ""}))
+        channel = frozenset({post.channel, post.channel_id if post.asked_by else ""})
+        viewer = Viewer(channel, guest=post.for_outsiders)
         items: dict[str, IssueItem] = {}
         views: list[ClusterView] = []
         queued = others = 0

@@ -1,4 +1,4 @@
-"""`/pending --without NODE`: what a drain would leave stuck, as far as the reader may see."""
+"""`/pending drain NODE`: what a drain would leave stuck, as far as the reader may see."""
 
 import threading
 from functools import partial
@@ -9,9 +9,10 @@ from bot.diagnosis.preflight.wording import drain_headline, drain_notes, verdict
 from bot.diagnosis.text import Text, counted, name, say
 from bot.model import UserError
 from bot.slack.query import Query
-from bot.slack.views.blocks import Block, Renderer, context, fitted, section
+from bot.slack.views.blocks import Block, Message, context, fitted, section
 from bot.slack.views.health import stale_warning
 from bot.slack.views.markup import as_of, plain, render
+from bot.slack.views.overviews import Overview
 from bot.slack.visible_clusters import VisibleClusters
 from bot.tracking.access import Viewer
 from bot.tracking.cluster_view import ClusterView
@@ -20,7 +21,7 @@ _one_at_a_time = threading.Lock()  # Each holds copies of the cluster's indexes.
 _MOST_NOTES = 6
 
 
-def drain_reply(clusters: VisibleClusters, query: Query, viewer: Viewer) -> Renderer:
+def drain_overview(clusters: VisibleClusters, query: Query, viewer: Viewer) -> Overview:
     visible, found, errors = clusters.views(viewer, query.cluster), [], []
     for view, audience in visible:
         try:
@@ -32,7 +33,7 @@ def drain_reply(clusters: VisibleClusters, query: Query, viewer: Viewer) -> Rend
     if len(found) > 1:
         names = ", ".join(view.cluster.name for view, _, _ in found)
         raise UserError(f"Several clusters have such nodes. Add --cluster with one of {names}.")
-    return _view(*found[0])
+    return Overview(query, partial(_view, *found[0]))
 
 
 def _foresee(view: ClusterView, audience: Audience, query: Query) -> Drain:
@@ -41,7 +42,7 @@ def _foresee(view: ClusterView, audience: Audience, query: Query) -> Drain:
     try:
         with _one_at_a_time:
             return foresee_drain(
-                view.snapshot, query.without, view.now, view.cluster.policy, audience.may_see
+                view.snapshot, query.words, view.now, view.cluster.policy, audience.may_see
             )
     except UserError:
         if audience.hide_nodes:  # The error would suggest names.
@@ -49,7 +50,9 @@ def _foresee(view: ClusterView, audience: Audience, query: Query) -> Drain:
         raise
 
 
-def _view(view: ClusterView, audience: Audience, drain: Drain) -> Renderer:
+def _view(
+    view: ClusterView, audience: Audience, drain: Drain, controls: list[Block], budget: int
+) -> Message:
     def shown(text: Text) -> str:
         return render(audience.text(text))
 
@@ -69,10 +72,15 @@ def _view(view: ClusterView, audience: Audience, drain: Drain) -> Renderer:
 
     def tail(count: int) -> list[Block]:
         more = len(entries) - count + len(notes[_MOST_NOTES:])
-        return context(
-            f"{counted(more, 'more line')} in `pending-bot check --without`." if more else "",
-            "More is affected in namespaces that may not be seen here." if drain.is_partial else "",
-            " · ".join(filter(None, [plain(view.cluster.name), as_of(view.now)])),
+        return (
+            context(
+                f"{counted(more, 'more line')} in `pending-bot check --without`." if more else "",
+                "More is affected in namespaces that may not be seen here."
+                if drain.is_partial
+                else "",
+                " · ".join(filter(None, [plain(view.cluster.name), as_of(view.now)])),
+            )
+            + controls
         )
 
-    return partial(fitted, headline, head, entries, tail)
+    return fitted(headline, head, entries, tail, budget)

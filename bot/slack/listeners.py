@@ -14,15 +14,17 @@ from slack_bolt.authorization import AuthorizeResult
 
 from bot.model import UserError
 from bot.slack.actions import ActionHandler, Click
-from bot.slack.client import SlackClient, SlackError
+from bot.slack.client import Sender, SlackClient, SlackError
 from bot.slack.commands import CommandHandler
 from bot.slack.controls import ControlRef
 from bot.slack.in_flight import InFlight
 from bot.slack.membership import Membership
 from bot.slack.metrics import ANSWER_SECONDS
-from bot.slack.views.blocks import Renderer, simple
+from bot.slack.views.blocks import simple
 from bot.slack.views.markup import plain
 from bot.tracking.access import Viewer, channel_reference
+from bot.tracking.records import Changes, ExternalChannel, Record
+from bot.tracking.routing import Router
 from bot.tracking.state_cache import StateCache
 
 Body = dict[str, Any]
@@ -40,6 +42,7 @@ class Listeners:
         commands: CommandHandler,
         actions: ActionHandler,
         cache: StateCache,
+        router: Router,
         slack: SlackClient,
         identity: Body,
         clock: Callable[[], datetime],
@@ -50,6 +53,7 @@ class Listeners:
         self._commands = commands
         self._actions = actions
         self._cache = cache
+        self._router = router
         self._slack = slack
         self._membership = Membership(slack, identity)
         # Separate pools, so that clicks waiting for a slow store never hold up a command.
@@ -81,65 +85,75 @@ class Listeners:
 
     def _on_command(self, ack: Ack, body: Body) -> None:
         ack()
-        work = partial(self._command, body, time.monotonic())
-        self._command_pool.submit(self._guarded, work, body)
+        sender = Sender(body["user_id"], body["channel_id"], "", body["response_url"])
+        work = partial(self._command, body, sender, time.monotonic())
+        self._command_pool.submit(self._guarded, work, body, sender)
 
     def _on_click(self, ack: Ack, body: Body) -> None:
         ack()
-        self._click_pool.submit(self._guarded, partial(self._click, body), body)
+        sender = _sender_of(body)
+        self._click_pool.submit(self._guarded, partial(self._click, body, sender), body, sender)
 
     def _on_shortcut(self, ack: Ack, body: Body) -> None:
         ack()
-        self._command_pool.submit(self._guarded, partial(self._shortcut, body), body)
+        sender = _sender_of(body)
+        work = partial(self._shortcut, body, sender)
+        self._command_pool.submit(self._guarded, work, body, sender)
 
     def _on_mention(self, body: Body) -> None:
         if body["event"].get("user") and not body["event"].get("bot_id"):  # Bots could loop.
-            self._click_pool.submit(self._mention, body)  # It waits for the store, as clicks do.
+            self._click_pool.submit(self._claim_mention, body)  # It waits for the store too.
 
-    def _command(self, body: Body, arrived: float) -> None:
-        viewer = self._viewer(body["user_id"], body["channel_id"], body.get("channel_name", ""))
-        answer = self._commands.reply(body.get("text") or "", viewer)
-        self._slack.respond(body["response_url"], answer)
+    def _command(self, body: Body, sender: Sender, arrived: float) -> None:
+        viewer = self._viewer(sender, body.get("channel_name", ""))
+        self._slack.tell(sender, self._commands.reply(body.get("text") or "", viewer))
         ANSWER_SECONDS.observe(time.monotonic() - arrived)
 
-    def _click(self, body: Body) -> None:
-        action, user, channel = body["actions"][0], body["user"]["id"], body.get("channel") or {}
+    def _click(self, body: Body, sender: Sender) -> None:
+        action, container = body["actions"][0], body.get("container", {})
         click = Click(
             action=action["action_id"],
             ref=ControlRef.decode(action.get("value") or action["block_id"]),
             option=(action.get("selected_option") or {}).get("value", ""),
-            user=user,
-            viewer=self._viewer(user, channel.get("id", ""), channel.get("name", "")),
-            message_ts=body.get("container", {}).get("message_ts", ""),
-            private=bool(body.get("container", {}).get("is_ephemeral")),
-            response_url=body["response_url"],
+            sender=sender,
+            viewer=self._viewer(sender, (body.get("channel") or {}).get("name", "")),
+            message_ts=container.get("message_ts", ""),
+            private=bool(container.get("is_ephemeral")),
             trigger_id=body.get("trigger_id", ""),
         )
         self._actions.handle(click)
 
-    def _shortcut(self, body: Body) -> None:
-        channel = body["channel"]
-        viewer = self._viewer(body["user"]["id"], channel["id"], channel.get("name", ""))
-        answer = self._commands.explain_message(body.get("message") or {}, viewer)
-        self._slack.respond(body["response_url"], answer)
+    def _shortcut(self, body: Body, sender: Sender) -> None:
+        viewer = self._viewer(sender, body["channel"].get("name", ""))
+        self._slack.tell(sender, self._commands.explain_message(body.get("message") or {}, viewer))
 
-    def _mention(self, body: Body) -> None:
+    def _claim_mention(self, body: Body) -> None:
+        """A retry, an edit and another replica all get the same message."""
         event = body["event"]
-        user, channel, thread = event["user"], event["channel"], event.get("thread_ts", "")
-        # A retry, an edit and another replica all get the same message.
-        if self._cache.claim(f"mention {channel} {event['ts']}", self._clock()):
-            viewer = self._viewer(user, channel, "")
-            self._guarded(
-                partial(
-                    self._commands.answer_mention, event["text"], viewer, thread or event["ts"]
-                ),
-                body,
-                lambda apology: self._slack.post_privately(channel, user, apology, thread),
+        sender = Sender(event["user"], event["channel"], event.get("thread_ts", ""))
+        if self._cache.claim(f"mention {sender.channel_id} {event['ts']}", self._clock()):
+            self._guarded(partial(self._mention, body, sender), body, sender)
+
+    def _mention(self, body: Body, sender: Sender) -> None:
+        viewer, external = self._viewer(sender), bool(body.get("is_ext_shared_channel"))
+        if external != viewer.external:
+            record: list[Record] = [ExternalChannel(sender.channel_id)]
+            self._cache.stage_and_sync(Changes(put=record) if external else Changes(drop=record))
+        if not (self._membership.knows_guests or self._router.access.rules):
+            self._require_digests(viewer)
+        text, thread = body["event"]["text"], sender.thread or body["event"]["ts"]
+        self._commands.answer_mention(text, viewer._replace(external=external), sender, thread)
+
+    def _require_digests(self, viewer: Viewer) -> None:
+        """A workspace can keep its guests from commands, but not from mentions."""
+        views = (cluster.view(self._clock()) for cluster in self._actions.clusters.all)
+        if not any(viewer.channel & self._router.channels_for(view) for view in views):
+            raise UserError(
+                "I cannot tell guests from members, so I answer a mention only where I post "
+                "digests. Use /pending, or ask an admin to run pending-bot doctor."
             )
 
-    def _guarded(
-        self, work: Callable[[], None], body: Body, tell: Callable[[Renderer], None] | None = None
-    ) -> None:
+    def _guarded(self, work: Callable[[], None], body: Body, sender: Sender) -> None:
         """Runs the work, and reports any error to the user."""
         try:
             self._membership.require(body)
@@ -155,14 +169,28 @@ class Listeners:
             log.exception("A command or a click failed")
             apology = "Something went wrong on my side. My log has the details."
         try:
-            (tell or partial(self._slack.respond, body["response_url"]))(simple(f"⚠️ {apology}"))
+            self._slack.tell(sender, simple(f"⚠️ {apology}"))
         except SlackError as error:
             log.warning("An answer was not delivered: %s.", error)
 
-    def _viewer(self, user: str, channel_id: str, channel_name: str) -> Viewer:
+    def _viewer(self, sender: Sender, channel_name: str = "") -> Viewer:
         names = [] if channel_name in _NAMELESS else [channel_reference(f"#{channel_name}")]
         # If Slack withholds the name, take it from a digest that was posted in the channel.
-        state = self._cache.state
+        state, channel_id = self._cache.state, sender.channel_id
         posted = [post.channel for post in state.posts.values() if post.channel_id == channel_id]
-        names = names or [*posted, *state.aliases(channel_id)]
-        return Viewer(frozenset([channel_id, *names]), user)
+        return Viewer(
+            frozenset([channel_id, *(names or [*posted, *state.aliases(channel_id)])]),
+            sender.user,
+            self._membership.is_guest(sender.user),
+            channel_id in state.external_channels,
+        )
+
+
+def _sender_of(body: Body) -> Sender:
+    """Of a click or a shortcut. A thread's first message is in the channel too."""
+    container, message = body.get("container", {}), body.get("message") or {}
+    thread = container.get("thread_ts") or message.get("thread_ts", "")
+    if thread == container.get("message_ts", message.get("ts")):
+        thread = ""
+    channel_id = (body.get("channel") or {}).get("id", "")
+    return Sender(body["user"]["id"], channel_id, thread, body.get("response_url", ""))

@@ -1,4 +1,4 @@
-"""Tells the members of the app's workspace or Enterprise Grid organisation from guests."""
+"""Tells members of the app's workspace or Enterprise Grid organisation from guests and others."""
 
 import logging
 import time
@@ -7,8 +7,9 @@ from typing import Any
 
 from bot.model import UserError
 from bot.slack.client import ErrorKind, SlackClient, SlackError
+from bot.slack.permissions import USERS_SCOPE
 
-_REFUSAL_SECONDS = 300  # A workspace can join the organisation, so a refusal is not for good.
+_REMEMBER_SECONDS = 300  # A workspace can join the organisation, and a member can become a guest.
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,22 @@ class Membership:
         self._slack = slack
         self._ours = _ids(identity)
         self._refused: dict[str, float] = {}
+        self._guests: dict[str, tuple[bool, float]] = {}  # with until when that holds
+
+    @property
+    def knows_guests(self) -> bool:
+        return USERS_SCOPE in (self._slack.scopes or ())
+
+    def is_guest(self, user: str) -> bool:
+        """Someone whom Slack does not know counts as one. Without the scope, nobody does."""
+        if not self.knows_guests:
+            return False
+        guest, until = self._guests.get(user, (True, 0.0))
+        if time.monotonic() >= until:
+            profile = self._ask("users.info", user=user).get("user", {"is_stranger": True})
+            guest = any(map(profile.get, ("is_restricted", "is_ultra_restricted", "is_stranger")))
+            self._guests[user] = guest, time.monotonic() + _REMEMBER_SECONDS
+        return guest
 
     def require(self, body: Mapping[str, Any]) -> None:
         """Raises a UserError if the request comes from another organisation."""
@@ -32,7 +49,7 @@ class Membership:
             user, on_grid = event["user"], body.get("enterprise_id")
             ids = {event.get("user_team") or event.get("team") or body.get("team_id", "")}
         else:
-            # In a shared channel, `team` and `enterprise` are the app's even for a guest's click.
+            # In a shared channel, `team` and `enterprise` are the app's, whoever clicked.
             user, on_grid = body["user"]["id"], body.get("enterprise")
             ids = _ids(body["user"]) or {(body.get("team") or on_grid or {}).get("id", "")}
         if ids & self._ours:
@@ -42,7 +59,7 @@ class Membership:
             return False
         if ids & self._look_up(user, ids):
             return True
-        self._refused[user] = time.monotonic() + _REFUSAL_SECONDS
+        self._refused[user] = time.monotonic() + _REMEMBER_SECONDS
         return False
 
     def _look_up(self, user: str, teams: set[str]) -> set[str]:

@@ -5,13 +5,15 @@ from functools import cache, partial
 from itertools import chain
 
 from bot.diagnosis import capacity, capacity_panels
-from bot.diagnosis.text import listed, name, say
+from bot.diagnosis.text import listed, name, plain, say
+from bot.model import UserError
+from bot.names import Lookup, Target
 from bot.slack.query import Query
-from bot.slack.views.blocks import Message, Renderer
+from bot.slack.views.blocks import Block, Message
 from bot.slack.views.health import forbidden_kinds_note, stale_warning
 from bot.slack.views.markup import render
-from bot.slack.views.overviews import overview_view, report_view
-from bot.slack.visible_clusters import VisibleClusters
+from bot.slack.views.overviews import Overview, overview_view, report_view
+from bot.slack.visible_clusters import VisibleClusters, VisibleViews, names_in
 from bot.tracking import report
 from bot.tracking.access import Viewer
 from bot.tracking.history import History
@@ -31,13 +33,15 @@ class OverviewBuilder:
     cache: StateCache
     history: History
 
-    def capacity(self, query: Query, viewer: Viewer) -> Renderer:
+    def capacity(self, query: Query, viewer: Viewer) -> Overview:
         visible = self.clusters.views(viewer, query.cluster)
         seen = [pair for pair in visible if pair[0].snapshot.sees_all_nodes_and_pods]
         cluster_names = {view.snapshot: view.cluster.name * (len(visible) > 1) for view, _ in seen}
         pools: list[capacity.Pool] = []
         for view, audience in seen or visible:
             pools += capacity.pools_of(view.snapshot, audience)
+        if query.sentence:
+            query = query.about({pool.name.lower() for pool in pools}.intersection(query.words))
         pools = capacity.pools_named(pools, query.words)
         footnotes = [stale_warning(view) for view, _ in visible]
         footnotes += [forbidden_kinds_note(pair[0]) for pair in visible if pair not in seen]
@@ -49,23 +53,28 @@ class OverviewBuilder:
             )
             return render(how) if names else ""
 
-        def renderer(budget: int) -> Message:
+        def draw(controls: list[Block], budget: int) -> Message:
             panels = (capacity_panels.panel(pool, cluster_names[pool.snapshot]) for pool in pools)
             return overview_view(
                 chain([capacity_panels.summary(pools)], panels),
                 visible[0][0].now,
                 footnotes,
-                str(query) if viewer.user else "",
+                controls,
                 budget,
                 left_out=left_out,
             )
 
-        return renderer
+        return Overview(query, draw)
 
-    def report(self, query: Query, viewer: Viewer, route: Route | None = None) -> Renderer:
+    def report(self, query: Query, viewer: Viewer, route: Route | None = None) -> Overview:
         """With a route, it covers only what the route selects."""
-        period = report.parse_period(query.words)
         visible = {pair[0].cluster.key: pair for pair in self.clusters.views(viewer, query.cluster)}
+        complete = self.history.synced_once.wait(_FIRST_SYNC_SECONDS) and not self.history.problem
+        asked, lookup, doubts = self._read(query, [*visible.values()])
+        if lookup.has_workload:
+            raise UserError("The report is by namespace. `history` tells of one workload.")
+        period, namespaces = report.parse_period(asked), [*map(str, lookup.targets)]
+        query = Query(asked, tuple(namespaces), query.cluster, query.topic)
 
         @cache
         def may_see(cluster: str, namespace: str) -> bool:
@@ -75,7 +84,6 @@ class OverviewBuilder:
             routed = not route or route.scope.covers(view.namespace_ref(namespace))
             return routed and audience.may_see(namespace)
 
-        complete = self.history.synced_once.wait(_FIRST_SYNC_SECONDS) and not self.history.problem
         limited = route or query.cluster or query.namespaces or self.clusters.access.rules
         built = report.build_report(
             self.history,
@@ -88,8 +96,33 @@ class OverviewBuilder:
         names = {key: view.cluster.name * (len(visible) > 1) for key, (view, _) in visible.items()}
         panels = report.panels(built, lambda key: names.get(key, key))
         footnotes = [
+            *doubts,
             "Time counts once for each workload, however many of its pods were stuck.",
             _RESTRICTED if self.clusters.access.rules else "",
             "" if complete else _UNSAVED,
         ]
-        return partial(report_view, built, panels, footnotes, str(query) if viewer.user else "")
+        return Overview(query, partial(report_view, built, panels, footnotes))
+
+    def _read(
+        self, query: Query, visible: VisibleViews
+    ) -> tuple[tuple[str, ...], Lookup, list[str]]:
+        """Returns the words of the period, the names, and doubts about a sentence's other words."""
+        names = names_in(visible)
+        period = [word for word in query.words if not names.is_namespace(word)]
+        period = [word for word in period if report.is_period_word(word)]
+        words = [word for word in query.words if word not in period]
+        lookup = names.resolve(words, query.namespaces, sentence=query.sentence)
+        if lookup.unresolved:  # It may have been deleted.
+            audiences = {view.cluster.key: audience for view, audience in visible}
+            past = (
+                Target(key.namespace, key.name.lower())
+                for key in self.history.workloads()
+                if key.cluster in audiences and audiences[key.cluster].may_see(key.namespace)
+            )
+            lookup = names_in(visible, past).resolve(
+                words, query.namespaces, sentence=query.sentence
+            )
+        for word in lookup.unresolved:
+            if word.choices or not (lookup.sentence and (lookup.everything or lookup.targets)):
+                raise UserError(plain(word.text))
+        return tuple(period), lookup, [f"❓ {render(word.text)}" for word in lookup.unresolved]

@@ -4,15 +4,7 @@ from bot.slack.client import ErrorKind, SlackClient, SlackError
 
 NEEDED_SCOPES = frozenset({"chat:write", "commands"})
 MENTION_SCOPE = "app_mentions:read"
-
-
-def granted_scopes(slack: SlackClient) -> frozenset[str] | None:
-    """Returns the bot token's scopes, or None if Slack does not list them."""
-    headers = slack.web_client.auth_test().headers
-    listed = next(
-        (value for key, value in headers.items() if key.lower() == "x-oauth-scopes"), None
-    )
-    return None if listed is None else frozenset(scope.strip() for scope in str(listed).split(","))
+USERS_SCOPE = "users:read"
 
 
 def channel_error(

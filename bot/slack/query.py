@@ -1,14 +1,18 @@
-"""Parses the text that follows /pending or a mention. `bot.names` resolves its names."""
+"""Reads the text that follows /pending or a mention: its options, then its view or its message.
+
+`bot.names` resolves the words that are left.
+"""
 
 import html
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from bot import parser
 from bot.model import UserError
+from bot.names import Names, is_ordinary
 
 LONGEST = 1000  # A query has to fit in a button's value.
 _LONGEST_PASTE = 40_000
@@ -16,37 +20,53 @@ _LINK = re.compile(r"<(?:[^<>|]*\|)?(?:https?://|mailto:)?([^<>|]*)>")
 _DASHES = re.compile("[‐‑‒–—―−]")
 _POSSESSIVE = re.compile(r"['’]s\b")
 _NOISE = re.compile("[\"'`“”„‘’«»\u200b-\u200f\u2060\ufeff]")
-# A colon ends a word, except in a cluster's name, which can be an ARN.
-_WORD = re.compile(
-    r"(?:(?<=-c[ =])|(?<=-cluster[ =]|-context[ =]))[^\s,;]+|[^\s,;:=?!()\[\]{}<>|]+"
+_WORD = re.compile(r"[^\s,;:=?!()\[\]{}<>|]+")
+_QUOTED = re.compile(r"""(?<!\w)["“'‘`](.+)["”'’`](?!\w)""", re.S)
+_OPTION = re.compile(
+    r"""(?<![^\s"'`“‘])-++(?:"""
+    r"(?P<key>namespaces?|cluster|context|output|[nco])(?![\w-])[\s=]*+(?P<value>[^\s-]\S*)?"
+    r"|(?<!--)(?P<letter>[no])(?P<attached>\S+)"
+    r"|(?P<flag>[a-z][\w-]*)=?)",
+    re.I,
 )
-_WITH_VALUE = re.compile(r"-+(namespaces?|cluster|context|output|n|c|o)|-([no])(.+)")
 
 
 class Topic(StrEnum):
-    STUCK = ""
-    ACKED = "acked"
+    """Each value is also a flag. Of two that are asked for, the earlier wins."""
+
+    DRAIN = "without"
     CAPACITY = "capacity"
     REPORT = "report"
+    ACKED = "acked"
     HELP = "help"
+    STUCK = ""
 
 
-KEYWORDS = tuple(filter(None, Topic))
-_RESERVED = {"help": Topic.HELP, "acked": Topic.ACKED}
-# A namespace that has one of these names keeps it.
-_UNRESERVED = dict.fromkeys(("snoozed", "snoozes", "acks", "acknowledged"), Topic.ACKED)
-_FIRST_WORDS = (Topic.CAPACITY, Topic.REPORT)  # Elsewhere, these can be a workload's name.
-_FILLER = {"please", "show", "me", "what", "is", "the", "our"}
+_VIEWS = {
+    "drain": Topic.DRAIN,
+    "capacity": Topic.CAPACITY,
+    "report": Topic.REPORT,
+    **dict.fromkeys(("acked", "acks", "acknowledged", "snoozed", "snoozes"), Topic.ACKED),
+    "help": Topic.HELP,
+}
+_FLAGS = (
+    _VIEWS
+    | {"without": Topic.DRAIN, "h": Topic.HELP}
+    | dict.fromkeys(("a", "all", "all-namespaces"), Topic.STUCK)
+)
+_RESERVED = {"help", "acked"}  # A namespace that is named like any other view keeps its name.
+_CLUSTER_WIDE = {Topic.DRAIN, Topic.CAPACITY, Topic.HELP}
+KEYWORDS = tuple(topic for topic in Topic if topic in _VIEWS)
 
 
 @dataclass(frozen=True)
 class Query:
-    words: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()  # names, a period, or for a drain, nodes and their labels
     namespaces: tuple[str, ...] = ()  # those that follow -n
     cluster: str = ""
     topic: Topic = Topic.STUCK
     pasted: parser.Verdict | None = None  # a scheduler's message
-    without: tuple[str, ...] = ()  # nodes or their labels, for a drain
+    sentence: bool = field(default=False, compare=False)  # Some words may mean nothing.
 
     def __str__(self) -> str:
         """Returns the shortest text that parses back to this query."""
@@ -54,14 +74,14 @@ class Query:
         words += [f"-n {namespace}" for namespace in self.namespaces]
         if self.pasted:
             clauses = ", ".join(reason.raw for reason in self.pasted.reasons)
-            words = [html.escape(f"0/{self.pasted.total_nodes} nodes are available: {clauses}")]
-            return words[0][:LONGEST]
-        topic = f"--{self.topic}" if self.topic in _FIRST_WORDS else self.topic
-        words = [topic, *words] if topic else words or ["-A"]
-        return " ".join(words + ([f"--cluster {self.cluster}"] if self.cluster else []))
+            message = html.escape(f"0/{self.pasted.total_nodes} nodes are available: {clauses}")
+            words = [message[: LONGEST // 2], *words[len(self.words) :]]
+        elif self.topic:
+            words.insert(0, self.topic if self.topic in _RESERVED else f"--{self.topic}")
+        return " ".join((words or ["-A"]) + ([f"--cluster {self.cluster}"] if self.cluster else []))
 
     def about(self, targets: Iterable[object]) -> "Query":
-        return replace(self, words=tuple(map(str, targets)), namespaces=(), pasted=None)
+        return Query(tuple(map(str, targets)), cluster=self.cluster, topic=self.topic)
 
     def choosing(self, choice: str) -> "Query":
         if choice in KEYWORDS:
@@ -69,82 +89,113 @@ class Query:
         return self.about([choice])
 
 
-def parse(typed: str, is_namespace: Callable[[str], bool] = lambda _: False) -> Query:
+def parse(typed: str, names: Names | None = None) -> Query:
     if len(typed) > _LONGEST_PASTE:
         raise UserError("That is too long. Paste one message, or name a workload.")
-    if drain := _drain(typed):
-        return drain
-    words = words_of(typed)
-    pasted = scheduler_message(typed) if len(words) > 1 else None
+    text, names = _DASHES.sub("-", _unlinked(typed)).strip(), names or Names()
+    first, *lines = text.split("\n")
+    if lines and scheduler_message(text):  # A pod's description has its containers' options.
+        *middle, last = lines
+        query, unknown = _options(f"{first}\n{last}")
+        text = "\n".join([_OPTION.sub("", first), *middle, _OPTION.sub("", last)])
+    else:
+        query, unknown = _options(text)
+        text = _OPTION.sub("", text)
+    words = words_of(text)
+    pasted = scheduler_message(text) if len(words) > 1 else None
     if pasted and pasted.total_nodes:
-        return Query(pasted=pasted)
-    in_prose = len(words) > 8 or bool(pasted)  # where a dash or "help" is only a part of the text
-    names: list[str] = []
-    namespaces: list[str] = []
-    topics, cluster = {Topic.HELP} if typed.strip() == "?" else set(), ""
-    words = _without_filler(words)
-    while words:
-        word = words.pop(0)
-        if word in _RESERVED and not (in_prose and word == "help"):
-            topics.add(_RESERVED[word])
-        elif word in _UNRESERVED and not is_namespace(word):
-            topics.add(_UNRESERVED[word])
-        elif word in _FIRST_WORDS and not (names or topics or in_prose or is_namespace(word)):
-            topics.add(Topic(word))
-        elif not word.startswith("-"):
-            (namespaces if Topic.REPORT in topics and is_namespace(word) else names).append(word)
-        elif (flag := word.lstrip("-")) in (*KEYWORDS, "h"):
-            topics.add(Topic.HELP if flag == "h" else Topic(flag))
-        elif option := _WITH_VALUE.fullmatch(word):
-            value = option[3] or (words.pop(0) if words else "")
-            if not value or value.startswith("-"):
-                raise UserError(f"{word} needs a name after it.")
-            if (letter := (option[1] or option[2])[0]) == "n":
-                namespaces.append(value)
-            elif letter == "c":
-                cluster = value
-        elif flag not in ("", "a", "all", "all-namespaces") and not in_prose:
-            raise UserError(f"I do not know the option {word}.")
-    topic = max(topics, key=[*Topic].index, default=Topic.STUCK)
-    query = Query(tuple(dict.fromkeys(names)), tuple(dict.fromkeys(namespaces)), cluster, topic)
-    if len(str(query)) > LONGEST and not in_prose:
+        return replace(query, topic=Topic.STUCK, pasted=pasted)
+    sentence = bool(pasted) or any(map(str.isalpha, filter(is_ordinary, words)))
+    if unknown and not sentence:
+        raise UserError(f"I do not know the option {unknown}.")
+    query = replace(query, words=tuple(dict.fromkeys(words)), pasted=pasted, sentence=sentence)
+    if not (query.topic or pasted):
+        query = replace(query, topic=Topic.HELP) if text == "?" else _with_view(query, names)
+    if query.topic is Topic.DRAIN:
+        query = replace(query, words=_nodes(text, names, sentence))
+    if query.namespaces and query.topic in {Topic.DRAIN, Topic.CAPACITY}:
+        raise UserError("Nodes are shared by every namespace, so leave out -n.")
+    if len(str(query)) > LONGEST and (query.topic or not sentence):
         raise UserError("That is too long. Name fewer namespaces, or none to see them all.")
-    return replace(query, pasted=pasted)
+    return query
 
 
-def _without_filler(words: list[str]) -> list[str]:
-    """Drops the words of a sentence that would hide its topic, or be taken for one."""
-    rest = [word for word in words if word not in _FILLER]
-    if len(rest) == 1 and rest[0] in _FIRST_WORDS and words[-1] in {rest[0], "please"}:
-        return rest
-    is_sentence = len(words) > 2 and not any(word.startswith("-") for word in words)
-    if is_sentence and any("/" in word for word in words):
-        verbs = {"help", "acked"} if "why" in words else {"help"}
-        return [word for word in words if word not in verbs]
-    return words
+def _options(text: str) -> tuple[Query, str]:
+    """Also returns an option that is not known, if there is one."""
+    query, unknown = Query(), ""
+    for option in _OPTION.finditer(text):
+        key = (option["key"] or option["letter"] or "").lower()
+        value = _NOISE.sub("", option["value"] or option["attached"] or "").strip("*_,;?!.")
+        if key and not value:
+            raise UserError(f"{option[0].strip()} needs a name after it.")
+        if key.startswith("n"):
+            query = replace(query, namespaces=(*query.namespaces, *words_of(value)))
+        elif key.startswith("c"):
+            query = replace(query, cluster=value.lower())
+        elif not key and (topic := _FLAGS.get(option["flag"].lower())) is not None:
+            query = replace(query, topic=min(topic, query.topic, key=[*Topic].index))
+        elif not key:
+            unknown = option[0]
+    return query, unknown
 
 
-def _drain(typed: str) -> Query | None:
+def _with_view(query: Query, names: Names) -> Query:
+    """A sentence that names a workload asks about that, whatever view it mentions."""
+    views = [
+        word
+        for word in query.words
+        if word in _VIEWS and (word in _RESERVED or not names.is_namespace(word))
+        if word == query.words[0] or not names.is_workload(word)
+    ]
+    if not views:
+        return query
+    query = replace(query, words=tuple(word for word in query.words if word not in views))
+    topic = min(map(_VIEWS.__getitem__, views), key=[*Topic].index)
+    if query.sentence and not (topic is Topic.DRAIN and any(map(names.is_node, query.words))):
+        found = names.resolve(query.words, sentence=True)
+        if found.has_workload or (topic in _CLUSTER_WIDE and not found.everything):
+            return query
+    return replace(query, topic=topic)
+
+
+def _nodes(text: str, names: Names, sentence: bool) -> tuple[str, ...]:
     """A label keeps its letter case and its `=`, which other words lose."""
-    text = _NOISE.sub("", _DASHES.sub("-", html.unescape(_LINK.sub(r"\1", typed[:LONGEST]))))
-    options = {"without": list[str](), "cluster": list[str]()}
-    for flag, value in re.findall(r"(?:^|\s)-+(\w+)[\s=]*?((?:(?!\s-).)*)", text, re.S):
-        words = re.sub(r"\s*([=,])\s*", r"\1", value).lstrip("=").split() or [""]
-        options.get("cluster" if flag in {"c", "context"} else flag.lower(), []).extend(words)
-    cluster = "".join(options["cluster"][-1:]).lower()
-    return Query(cluster=cluster, without=tuple(options["without"])) if options["without"] else None
+
+    def is_meant(word: str) -> bool:
+        if word.isalpha() and not names.is_node(word.lower()):
+            return not (sentence or word.lower() == "drain")
+        return bool(word)
+
+    choices = re.sub(r"\s*([=,])\s*", r"\1", _NOISE.sub("", text)).split()
+    parts = ((part.strip("*_?!.:;()") for part in choice.split(",")) for choice in choices)
+    return tuple(filter(None, (",".join(filter(is_meant, some)) for some in parts))) or ("",)
 
 
 def scheduler_message(typed: str) -> parser.Verdict | None:
-    verdict = parser.parse(html.unescape(_LINK.sub(r"\1", typed)))
-    understood = verdict.total_nodes or any(reason.recognised for reason in verdict.reasons)
-    return verdict if understood else None
+    """Finds the message in a text that may quote it, or go on after it."""
+    text = _unlinked(typed)
+    words = text.rstrip(" ?!").split(" ")
+    forms = [*_QUOTED.findall(text), " ".join(words)]
+    while len(words) > 1 and len(forms) < 12 and is_ordinary(words.pop().lower().strip(",?!")):
+        forms.append(" ".join(words).rstrip(" ,?!"))
+    best = max(map(parser.parse, forms), key=_how_well_read)
+    return best if any(_how_well_read(best)) else None
+
+
+def _how_well_read(verdict: parser.Verdict) -> tuple[int, bool, int]:
+    """A resource's name would take in the words that follow it, so the shorter reading wins."""
+    known = [reason.raw for reason in verdict.reasons if reason.recognised]
+    return len(known), bool(verdict.total_nodes), -sum(map(len, known))
 
 
 def words_of(typed: str) -> list[str]:
-    text = _POSSESSIVE.sub("", html.unescape(_LINK.sub(r"\1", typed)))
+    text = _POSSESSIVE.sub("", _unlinked(typed))
     text = _NOISE.sub("", _DASHES.sub("-", unicodedata.normalize("NFKC", text))).lower()
     text = re.sub(r" ?/ ?", "/", " ".join(text.split()))
     # Bold and italics arrive as marks around a word.
     words = (word.strip("*_~#").rstrip(".") for word in _WORD.findall(text))
-    return [word for word in words if word]
+    return [word for word in words if word.strip("-")]
+
+
+def _unlinked(typed: str) -> str:
+    return html.unescape(_LINK.sub(r"\1", typed))

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bot.slack.client import ErrorKind, SlackClient, SlackError
+from bot.slack.client import ErrorKind, PostedMessage, SlackClient, SlackError
 from bot.slack.digest_builder import DigestBuilder
 from bot.slack.views.answer import Answer, public_answer_view
 from bot.slack.views.blocks import BUDGET, Renderer
@@ -28,7 +28,6 @@ class AnswerSharer:
     def share(
         self, answer: Answer, viewer: Viewer, *, thread: str = "", response_url: str = ""
     ) -> None:
-        """Posts once. Where the bot is no member it uses the URL, and cannot edit the message."""
         state, user, channel_id = self.cache.state, viewer.user or "", viewer.channel_id
         episodes = [
             episode_for(state, item.key, item.issue, answer.now) if item.issue else item.episode
@@ -49,6 +48,7 @@ class AnswerSharer:
                 channel_id=channel_id,
                 asked_by=user,
                 thread=thread,
+                for_outsiders=viewer.in_public.is_outsider,
                 query=str(answer.query),
                 notes=(*answer.notes, *answer.hints, *answer.footnotes),
             )
@@ -56,12 +56,17 @@ class AnswerSharer:
             # Recorded first, so that its buttons work even if Slack's reply is lost.
             post = replace(post, shown=renderer(BUDGET).shown)
             self.cache.stage_and_sync(Changes(put=[post, *begun]))
+        if (sent := self.post(renderer, channel_id, thread, response_url)) and post:
+            self.cache.stage_and_sync(Changes(put=[replace(post, ts=sent.ts, shown=sent.shown)]))
+
+    def post(
+        self, renderer: Renderer, channel_id: str, thread: str, response_url: str
+    ) -> PostedMessage | None:
+        """Where the bot is no member it uses the URL, and cannot edit the message."""
         try:
-            sent = self.slack.post_answer(channel_id, renderer, thread)
+            return self.slack.post_answer(channel_id, renderer, thread)
         except SlackError as error:
             if error.kind is not ErrorKind.CHANNEL or not response_url:
                 raise
-            self.slack.respond(response_url, renderer, public=True)
-            return
-        if post:
-            self.cache.stage_and_sync(Changes(put=[replace(post, ts=sent.ts, shown=sent.shown)]))
+        self.slack.respond(response_url, renderer, public=True)
+        return None

@@ -1,16 +1,21 @@
 """Applies the access rules to the clusters, for whoever gave a command or clicked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from bot.diagnosis import Audience
 from bot.diagnosis.spelling import near_misses
 from bot.model import UserError
+from bot.names import Names, Target
 from bot.tracking.access import AccessPolicy, Viewer
 from bot.tracking.cluster_view import Cluster, ClusterView
 
 VisibleViews = Sequence[tuple[ClusterView, Audience]]
+
+
+def names_in(visible: VisibleViews, past: Iterable[Target] = ()) -> Names:
+    return Names([(view.snapshot, audience) for view, audience in visible if view.has_pods], past)
 
 
 @dataclass(frozen=True)
@@ -22,12 +27,8 @@ class VisibleClusters:
     def known_to(self, viewer: Viewer) -> list[Cluster]:
         return [cluster for cluster in self.all if self.access.admits(viewer, cluster.name)]
 
-    def has_namespace(self, viewer: Viewer, namespace: str) -> bool:
-        views = self.views(viewer) if self.known_to(viewer) else []
-        return any(
-            namespace in view.snapshot.namespaces and audience.may_see(namespace)
-            for view, audience in views
-        )
+    def names(self, viewer: Viewer) -> Names:
+        return names_in(self.views(viewer) if self.known_to(viewer) else [])
 
     def view(self, key: str) -> ClusterView:
         return next(cluster.view(self.clock()) for cluster in self.all if cluster.key == key)
@@ -35,7 +36,8 @@ class VisibleClusters:
     def views(self, viewer: Viewer, name: str = "") -> VisibleViews:
         """Returns a view of each cluster that the viewer may know of, or of the named one."""
         if not (known := self.known_to(viewer)):
-            raise UserError("No access rule shows you anything here. Try your team's channel.")
+            remedy = "A guest needs one." if viewer.guest else "Try your team's channel."
+            raise UserError(f"No access rule shows you anything here. {remedy}")
         now = self.clock()
         views = [cluster.view(now) for cluster in known if name in ("", cluster.name.lower())]
         if not views:

@@ -47,8 +47,8 @@ class WeeklyReporter:
         channel, viewer = route.channel, Viewer(frozenset({route.channel}))
         if not self.limiter.allows(channel):
             return False
-        renderer = self.overviews.report(Query(topic=Topic.REPORT), viewer, route)
-        post = partial(self.slack.post, channel, renderer)
+        report = self.overviews.report(Query(topic=Topic.REPORT), viewer, route)
+        post = partial(self.slack.post, channel, partial(report.view, []))
         return self.limiter.call(channel, channel, post) is not ErrorKind.TRANSIENT
 
 

@@ -45,6 +45,12 @@ class Viewer(NamedTuple):
 
     channel: frozenset[str]  # its id and its #name, as far as they are known
     user: str | None = None
+    guest: bool = False  # The user is one, or a guest asked for what the channel is shown.
+    external: bool = False  # The channel is shared with another organisation.
+
+    @property
+    def is_outsider(self) -> bool:
+        return self.guest or (self.external and not self.user)
 
     @property
     def channel_id(self) -> str:
@@ -52,7 +58,7 @@ class Viewer(NamedTuple):
 
     @property
     def in_public(self) -> "Viewer":
-        return Viewer(self.channel)
+        return self._replace(user=None)
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,8 @@ class AccessRule:
     users: frozenset[str] = frozenset()
 
     def admits(self, viewer: Viewer) -> bool:
-        return bool(self.channels & viewer.channel or self.users & {viewer.user, EVERYONE})
+        users = {viewer.user} if viewer.is_outsider else {viewer.user, EVERYONE}
+        return bool(self.channels & viewer.channel or self.users & users)
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,6 @@ class AccessPolicy:
         return Audience(may_see, self.hide_nodes)
 
     def _scopes(self, viewer: Viewer) -> list[Scope]:
-        if not self.rules:
+        if not (self.rules or viewer.is_outsider):
             return [Scope()]
         return [rule.scope for rule in self.rules if rule.admits(viewer)]

@@ -6,7 +6,7 @@ import secrets
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +23,7 @@ MOST_BYTES = 6_000_000
 _CHUNK_ISSUES = 500
 _CHUNK_BYTES = 20_000
 _SYNCS_PER_LOAD = 12
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,10 @@ class History:
             if chunk.newest >= moment.timestamp():
                 yield from chunk.issues()
         yield from unsaved
+
+    def workloads(self) -> set[IssueKey]:
+        """Reads every chunk, so it is slow."""
+        return {IssueKey(*issue.workload) for issue in self.since(_EPOCH)}
 
     def overlapping(self, start: int, end: int, may_see: Callable[[str, str], bool]) -> PastIssues:
         with self._lock:

@@ -155,6 +155,7 @@ class Post(_Stored, frozen=True, tag="post"):
     thread: str = ""  # for the answer to a mention
     query: str = ""
     notes: tuple[str, ...] = ()  # in mrkdwn
+    for_outsiders: bool = False  # It was posted for a guest, or in an external channel.
     repeated: int = 0  # how many workloads it has left to later digests
 
     def __post_init__(self) -> None:
@@ -211,6 +212,16 @@ class ChannelId(_Stored, frozen=True, tag="channel"):
         return f"channel.{short_hash(self.name)}"
 
 
+class ExternalChannel(_Stored, frozen=True, tag="external"):
+    """A channel that is shared with another organisation. Slack says so only with a mention."""
+
+    id: str
+
+    @property
+    def key(self) -> str:
+        return f"external.{short_hash(self.id)}"
+
+
 class Wait(_Stored, frozen=True, tag="wait"):
     """When a workload's wait began, which its pods do not tell once they have been replaced."""
 
@@ -241,7 +252,18 @@ class Token(_Stored, frozen=True, tag="token"):
         return f"token.{short_hash(self.subject)}"
 
 
-Record = Ack | Undo | Episode | Post | Members | OutageNotice | ChannelId | Wait | Token
+Record = (
+    Ack
+    | Undo
+    | Episode
+    | Post
+    | Members
+    | OutageNotice
+    | ChannelId
+    | ExternalChannel
+    | Wait
+    | Token
+)
 
 
 @dataclass
@@ -265,6 +287,7 @@ class State:
         self.members: dict[str, list[Members]] = {}  # by post
         self.notices: list[OutageNotice] = []
         self.channel_ids: dict[str, str] = {}
+        self.external_channels: set[str] = set()
         for record in records:
             match record:
                 case Ack():
@@ -287,6 +310,8 @@ class State:
                     self.tokens[record.subject] = record
                 case Wait():
                     self.waits[record.issue] = record
+                case ExternalChannel():
+                    self.external_channels.add(record.id)
                 case ChannelId():
                     self.channel_ids[record.name] = record.id
         for id_ in self.members.keys() & self.posts.keys():

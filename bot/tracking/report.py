@@ -20,7 +20,8 @@ from bot.tracking.records import IssueKey, State
 WEEK = timedelta(days=7)
 MOST_ROWS = 8
 _MOST_REPEATS = 5
-_PERIOD = re.compile(r"(?:last|past|this)?(\d{0,4})(h|hours?|d|days?|w|weeks?|months?|)")
+_UNIT = "hours?|days?|daily|weeks?|weekly|months?|monthly"
+_PERIOD = re.compile(rf"(?:last|past|this)?(\d{{0,4}})([hdw]|{_UNIT}|)")
 _UNIT_HOURS = {"h": 1, "d": 24, "": 24, "w": 7 * 24, "m": 30 * 24}
 
 _Issues = Mapping[tuple[str, str], Columns]  # by cluster and namespace
@@ -65,9 +66,13 @@ class Report:
         return 2 * self.period <= RETENTION
 
 
-def parse_period(words: Iterable[str]) -> timedelta:
+def is_period_word(word: str) -> bool:
+    return bool(re.fullmatch(rf"last|past|\d+[a-z]*|{_UNIT}", word))
+
+
+def parse_period(words: Iterable[str], default: timedelta = WEEK) -> timedelta:
     if not (typed := "".join(words).lower().replace(" ", "")):
-        return WEEK
+        return default
     if (match := _PERIOD.fullmatch(typed)) and (match[1] or match[2]):
         period = timedelta(hours=int(match[1] or 1) * _UNIT_HOURS[match[2][:1]])
         if timedelta(0) < period <= RETENTION:

@@ -315,3 +315,4 @@ def test_doctor_says_what_a_reinstall_would_add():
         tokens = {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token}
         done = run("doctor", SLACK_API_URL=slack.api_url, **tokens)
     assert "! Scopes: The app lacks app_mentions:read" in done.stdout
+    assert "users:read, so it cannot tell a guest from a member, and answers" in done.stdout

@@ -45,7 +45,7 @@ def responder(socket):
 def test_tokens_are_checked(slack):
     assert (
         client_of(slack).auth_test().headers["x-oauth-scopes"]
-        == "commands,chat:write,app_mentions:read"
+        == "commands,chat:write,app_mentions:read,users:read"
     )
     assert error_of(client_of(slack, "xoxb-wrong").auth_test) == "invalid_auth"
     connect = client_of(slack).apps_connections_open

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from bot.demo import StandInSlack
-from bot.slack.permissions import MENTION_SCOPE, NEEDED_SCOPES
+from bot.slack.permissions import MENTION_SCOPE, NEEDED_SCOPES, USERS_SCOPE
 from bot.tracking.configmaps import SHARDS
 from tests.support.builders import deployment, manifest, node
 from tests.support.commands import run, serving, slack_environment
@@ -134,7 +134,7 @@ def test_the_documented_token_reads_another_cluster(plane, tmp_path):
 def test_the_slack_app_asks_for_the_scopes_that_it_needs_and_no_more():
     app = yaml.safe_load((MANIFESTS / "slack-app.yaml").read_text())
 
-    assert set(app["oauth_config"]["scopes"]["bot"]) == NEEDED_SCOPES | {MENTION_SCOPE}
+    assert set(app["oauth_config"]["scopes"]["bot"]) == NEEDED_SCOPES | {MENTION_SCOPE, USERS_SCOPE}
 
 
 def test_doctor_says_how_to_mend_each_fault(plane, slack):

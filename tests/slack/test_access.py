@@ -105,6 +105,35 @@ def test_people_from_another_workspace_are_refused(slack, start):
     assert "Nothing is acknowledged" in ask(slack, "acked").readable
 
 
+@pytest.mark.parametrize("rules", [[], [{"users": "*", "namespaces": "*"}]])
+def test_a_guest_whom_no_rule_names_sees_nothing(slack, start, rules):
+    slack.add_guest("U7")
+    start(*stuck("web"), channel="alerts", access=rules)
+    [digest] = slack.wait_for(slack.messages)
+    slack.command("/pending", user="U7").answer("A guest needs one")
+    slack.shortcut(digest, user="U7").answer("A guest needs one")
+    for label in ("Acknowledge", "Details"):
+        slack.click(digest, label, user="U7").answer("A guest needs one")
+    asked = slack.say("@pending-bot all", user="U7")
+    slack.wait_for(lambda: len(slack.private_messages("U7")) == 5)
+    assert not slack.replies(asked) and "web" not in str(slack.private_messages("U7"))
+
+
+def test_a_guest_sees_what_a_rule_gives_to_them_or_to_the_channel(slack, start):
+    slack.add_guest("U7")
+    rules = [RULES[0], {"users": "U7", "namespaces": "lab"}, {"users": "*", "namespaces": "*"}]
+    start(*stuck("web"), *stuck("train", 1, "ml"), *stuck("probe", 1, "lab"), access=rules)
+    assert ask(slack, "", user="U7").readable.startswith("2 pods stuck in lab, shop")
+    assert ask(slack, "", "general", user="U7").readable.startswith("1 pod stuck in lab")
+
+
+def test_nobody_is_answered_while_slack_cannot_say_who_they_are(slack, start):
+    start(*stuck("web"))
+    slack.faults.server_error("users.info")
+    assert "Try again" in ask(slack, "shop").readable
+    assert "web" in ask(slack, "shop").readable
+
+
 def test_one_switch_hides_node_names_and_taints(slack, start):
     tainted = node("node-1", taints=["dedicated=payroll"])
     start(tainted, *stuck("web", cpu="1"), hide_nodes=True, channel="alerts")

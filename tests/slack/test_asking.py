@@ -28,6 +28,9 @@ READINGS = {
         *("checkout-0", "pod/checkout-1", "rs/checkout-abc", "checkout-abc-x7k2p"),
         *("get pods checkout", "is the job checkout stuck in namespace platform"),
         *("why is checkout stuck on the platform", "What's up with `checkout`'s pods?"),
+        *("can you help me with checkout?", "I acked this, why is shop/checkout stuck?"),
+        *("is there capacity for checkout", "checkout-1   0/1     Pending   0          14m"),
+        "shop  checkout-1  0/1  ContainerCreating  2 (3m ago)  2d4h  <none>  node-1",
     ],
     "1 pod stuck in shop/search": ["search-a0", "pod/search-a0", "sts/search"],
     "3 pods stuck in ml, shop/checkout": ["ml shop/checkout shop/cart"],
@@ -39,7 +42,20 @@ READINGS = {
     "❓ I find no deployment search. Did you mean shop/search?": ["deploy/search"],
     "❓ I find no deployment nope in shop.": ["deploy/nope -n shop"],
     "❓ I find no namespace cart.": ["-n cart"],
+    "❓ I find no namespace or workload serach. Did you mean shop/search?": [
+        "why is serach pending"
+    ],
+    "❓ I find no workload nope in shop.": ["why is shop/nope stuck"],
     "I read that as platform.": ["why is chekout stuck on the platform"],
+    "✅ Nothing is stuck in platform": ["is anything stuck in platform?"],
+    "⚠️ I find no namespace shpo. Did you mean shop?": ["report -n shpo"],
+    "⚠️ I find no namespace or workload shpo. Did you mean shop?": ["report shpo 7d"],
+    "No issue is on record for the last 24 hours": [
+        "daily report platform",
+        "report platform for the last day",
+    ],
+    "Capacity of 1 pool with 1 node": ["show capacity", "How much capacity is left?"],
+    "I explain why pods are stuck, and what will get them running.": ["can you help me?"],
 }
 
 
@@ -55,6 +71,21 @@ def test_a_sentence_says_how_it_was_read(slack, start):
     answer = ask(slack, "why is checkout stuck on the platform").readable
     assert "I read that as shop/checkout and platform." in answer
     assert "I found no name in that" in ask(slack, "why is it all broken").readable
+
+
+def test_a_sentence_with_an_unknown_word_gets_no_all_clear(slack, start):
+    start(manifest("Namespace", "platform"))
+    for typed in ("is billing stuck in platform?", "is billing stuck?"):
+        answer = ask(slack, typed)
+        for shown in (answer, slack.click(answer, "Refresh").answer()):
+            assert "I find no namespace or workload billing." in shown.readable
+            assert "Nothing is stuck" not in shown.readable and "Share" not in shown.labels
+
+
+def test_a_workload_that_is_named_like_a_view_keeps_its_name_in_a_sentence(slack, start):
+    start(*stuck("report"))
+    for typed in ("why is report stuck", "shop report", "shop/report"):
+        assert ask(slack, typed).readable.startswith("1 pod stuck in shop/report")
 
 
 def test_a_namespace_keeps_a_name_that_has_another_meaning(slack, start):
@@ -86,11 +117,15 @@ def test_an_answer_about_a_pod_outlives_the_pod(slack, start):
 
 def test_a_pasted_message_is_explained_with_those_that_have_it(slack, start):
     start(*CLUSTER, node("node-2", cpu="1"))
-    for pasted in ("0/3 nodes are available: 3 Insufficient cpu.", EVENTS, "Insufficient cpu"):
+    message = "0/3 nodes are available: 3 Insufficient cpu"
+    questions = [f"what does {mark}{message}{mark} mean?" for mark in ('"', "`", "")]
+    for pasted in (f"{message}.", f"{message}?", *questions, EVENTS, "Insufficient cpu"):
         answer = slack.click(ask(slack, pasted), "Refresh").answer()
         assert "not enough free cpu" in answer.readable
         assert "2 pods stuck in shop with that message" in answer.readable
         assert "search" not in answer.readable and "I find no" not in answer.readable
+    elsewhere = slack.click(ask(slack, f"{message} -n ml"), "Refresh").answer().readable
+    assert "No stuck pod in ml has that message now" in elsewhere
     absent = ask(slack, "0/1 nodes are available: 1 Too many pods.").readable
     assert "No stuck pod has that message now" in absent
 

@@ -35,6 +35,7 @@ def test_the_whole_organisation_is_answered_and_no_other(slack, start, org_wide)
 
 def test_a_workspace_that_slack_will_not_vouch_for_is_refused_with_a_remedy(slack, start, caplog):
     slack.join_grid("T0SALES")
+    slack.faults.grant_only("commands", "chat:write")
     start(*stuck("web"), channel="alerts")
     for _ in range(2):
         slack.click(posted(slack), "Acknowledge", user="U2", team="T0SALES").answer(REFUSED)

@@ -1,5 +1,7 @@
 """Capacity, the history and the report."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -91,6 +93,28 @@ def test_a_namespace_keeps_its_name_and_the_flag_always_means_the_view(slack, st
     for name, words in (("capacity", "Largest pod"), ("report", "last 7 days")):
         assert f"1 pod stuck in {name}" in ask(slack, name).readable
         slack.click(ask(slack, f"—{name}"), "Refresh").answer(words)
+
+
+@pytest.mark.parametrize("typed", ["capacity", "weekly report", "can I drain node-1?"])
+def test_an_overview_is_shared_and_refreshed_with_what_the_channel_may_see(
+    slack, start, with_history, clock, typed
+):
+    start(pod("secret", "ml", on="node-1", cpu=3), pod("cart", on="node-1"), access=RULES)
+    own = ask(slack, typed, channel="shop-team", user="U0ADMIN")
+    assert re.search(r"\bml\b", own.readable)
+    assert "Share" not in slack.click(own, "Share").answer("Shared with the channel").labels
+    [shared] = slack.messages("shop-team")
+    clock.advance(seconds=7)
+    refreshed = slack.click(shared, "Refresh", user="U0ADMIN").answer("12:00:07")
+    assert refreshed.ts == shared.ts and not slack.refusals
+    for message in (shared, refreshed):
+        assert "shop" in message.readable and not re.search(r"\bml\b", message.readable)
+
+
+def test_a_deleted_namespace_still_has_its_report(slack, start, tmp_path):
+    opened(history_of(tmp_path / "db"), past(), past(hours=3, namespace="gone"))
+    start()
+    report(slack, "3 h lost to 1 issue", "report -n gone")
 
 
 def test_many_pools_keep_to_slacks_limits_and_each_can_be_named(slack, start):

@@ -27,14 +27,15 @@ FORMS = {
     "shop/api.io": ["shop/<http://api.io|api.io>", "<http://shop/api.io>"],
     "my-shop --cluster eu": ["my–shop —cluster EU", "--cluster=eu my-shop", "my-shop -c eu"],
     "-A --cluster arn:aws:eks:eu:1:cluster/prod": ["-c=arn:aws:eks:eu:1:cluster/prod"],
-    "--capacity gpu": ["Capacity GPU", "gpu —capacity"],
-    "--capacity": ["show capacity", "What is the capacity?", "capacity, please"],
-    "me with shop/web": ["help me with shop/web"],
-    "why is report stuck": ["Why is report stuck?"],
-    "can you with shop/web": ["can you help with shop/web?"],
-    "i this why is shop/web stuck": ["I acked this, why is shop/web stuck?"],
+    "--capacity gpu": ["Capacity GPU", "gpu —capacity", "gpu capacity"],
+    "--without node-7": ["drain node-7", "Can I drain `node-7`, please?", "—without=node-7"],
+    "--without zone=eu-West,pool=a n1": ["drain zone = eu-West, pool=a n1"],
+    "0/3 nodes are available: 3 Insufficient memory -n shop": [
+        "-n shop 0/3 nodes are available: 3 Insufficient memory.",
+        "kubectl describe pod web -n shop\n  sh -c run\nWarning FailedScheduling 2m  "
+        "0/3 nodes are available: 3 Insufficient memory.",
+    ],
     "shop/web -n help": ["-n help shop/web"],
-    "shop report": ["shop Report"],
     "acked shop": ["ACKED shop", "shop --acked", "snoozed shop"],
     "-n help -n acked": ["-n Help --namespace acked"],
 }
@@ -59,6 +60,8 @@ def test_asking_for_help(typed):
         ("-n", "needs a name"),
         ("--cluster -A", "needs a name"),
         ("-x", "option"),
+        ("capacity -n shop", "leave out -n"),
+        ("drain node-7 -n shop", "leave out -n"),
         ("a" * 2000, "long"),
     ],
     ids=lambda text: text[:12],
@@ -66,7 +69,3 @@ def test_asking_for_help(typed):
 def test_what_cannot_be_understood_is_refused(typed, complaint):
     with pytest.raises(UserError, match=complaint):
         parse(typed)
-
-
-def test_a_namespace_after_report_limits_it():
-    assert parse("report shop 7d", "shop".__eq__) == parse("--report 7d -n shop")

@@ -1,11 +1,13 @@
 """Mentions, and the shortcut on someone's message."""
 
+import re
+
 import pytest
 
 from tests.slack.test_access import RULES
 from tests.slack.test_digests import resolve
 from tests.support.bot import running, stuck
-from tests.support.builders import manifest
+from tests.support.builders import manifest, pod
 
 
 def reply_to(slack, message):
@@ -34,8 +36,12 @@ def test_a_mention_has_the_commands_grammar(slack, start):
         "@pending-bot web": "2 workloads have the name web",
     }.items():
         answer = reply_to(slack, slack.say(text))
-        assert words in answer.readable and "Refresh" not in answer.labels
-    assert slack.click(answer, "ml/web").answer("1 pod stuck in ml").visible_to
+        assert words in answer.readable and "Share" not in answer.labels
+    slack.click(answer, "ml/web")
+    [follow_up] = slack.wait_for(slack.private_messages)
+    assert "1 pod stuck in ml" in follow_up.readable and follow_up.thread_ts == answer.thread_ts
+    slack.click(follow_up, "Share").answer("Shared")
+    assert "1 pod stuck in ml" in slack.replies(answer)[-1].readable
     assert not slack.refusals
 
 
@@ -66,12 +72,65 @@ def test_a_mention_shows_only_what_the_channel_may_see(slack, start):
     answer = reply_to(slack, slack.say("@pending-bot all", channel="shop-team", user="U0ADMIN"))
     assert "1 pod stuck in shop" in answer.readable and "train" not in answer.readable
     for user, options, words in (
-        ("U0ADMIN", {"channel": "general"}, "No access rule"),
+        ("U0ADMIN", {"channel": "general"}, "train"),
+        ("U2", {"channel": "general"}, "No access rule"),
         ("U9", {"channel": "shop-team", "team": "T0OTHER"}, "only answer members"),
     ):
         asked = slack.say("@pending-bot all", user=user, **options)
         [refusal] = slack.wait_for(lambda user=user: slack.private_messages(user))
         assert words in refusal.readable and not slack.replies(asked)
+
+
+def private_reply(slack, text, user="U2", **options):
+    before = len(slack.private_messages(user))
+    asked = slack.say(text, user=user, **options)
+    reply = slack.wait_for(lambda: slack.private_messages(user)[before:])[0]
+    assert not slack.replies(asked)
+    return reply
+
+
+@pytest.mark.parametrize("text", ["we use @pending-bot for that", "@pending-bot what is stuck?"])
+def test_a_sentence_with_no_name_posts_no_list(slack, start, text):
+    start(*stuck("web"))
+    assert "I found no name in that" in private_reply(slack, text).readable
+
+
+@pytest.mark.parametrize("rules", [[], [{"users": "*", "namespaces": "*"}]])
+def test_an_external_channel_that_no_rule_names_is_shown_nothing(slack, start, rules):
+    start(*stuck("web"), access=rules)
+    slack.share_externally("general")
+    for text in ("@pending-bot all", "@pending-bot capacity", "@pending-bot web"):
+        slack.click(private_reply(slack, text, channel="general"), "Share").answer("did not share")
+    slack.share_externally("general", False)
+    assert "web" in reply_to(slack, slack.say("@pending-bot all", channel="general")).readable
+
+
+def test_an_external_channel_is_shown_only_what_the_rule_that_names_it_gives(slack, start):
+    general = {"channels": slack.channel_id("general"), "namespaces": "shop"}
+    holder = pod("secret-holder", "ml", on="node-1", host_port=80)
+    rules = [general, {"users": "*", "namespaces": "*"}]
+    start(holder, *stuck("web", host_port=80), *stuck("train", 1, "ml"), access=rules)
+    slack.share_externally("general")
+    answer = reply_to(slack, slack.say("@pending-bot all", channel="general"))
+    for shown in (answer, slack.click(answer, "Acknowledge").answer()):
+        assert "web" in shown.readable and not re.search("train|secret", shown.readable)
+
+
+def test_without_the_scope_or_rules_mentions_are_answered_only_beside_digests(slack, start):
+    slack.faults.grant_only("commands", "chat:write", "app_mentions:read")
+    start(*stuck("web"), channel="alerts")
+    slack.wait_for(lambda: slack.messages() and slack.calls("chat.postMessage"))
+    refusal = private_reply(slack, "@pending-bot all", channel="general").readable
+    assert "doctor" in refusal and "web" not in refusal
+    assert "web" in reply_to(slack, slack.say("@pending-bot all")).readable
+    assert not slack.calls("users.info")
+
+
+def test_a_mentioned_list_of_acknowledgements_is_headed_as_one(slack, start):
+    start(*stuck("web"), *stuck("api"))
+    slack.click(slack.command("/pending web").answer(), "Acknowledge").answer()
+    listing = reply_to(slack, slack.say("@pending-bot acked"))
+    assert listing.readable.startswith("1 workload acknowledged or snoozed\n")
 
 
 def test_a_locked_thread_gets_a_private_answer(slack, start):

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice, takewhile
 
@@ -10,7 +10,7 @@ from bot.diagnosis.text import counted
 from bot.slack.controls import Action, ControlRef
 from bot.slack.query import Query, Topic
 from bot.slack.views.blocks import Block, Message, actions, button, context, fitted, section
-from bot.slack.views.entries import IssueItem, NameFormat, dotted, entry, place_list, places_of
+from bot.slack.views.entries import IssueItem, NameFormat, count_heading, dotted, entry, place_list
 from bot.slack.views.markup import as_of, clip, code, mention, plain
 
 HELP = """\
@@ -21,7 +21,7 @@ HELP = """\
 `/pending shop --cluster prod` looks in one cluster
 `/pending acked` lists what is acknowledged or snoozed
 `/pending capacity` shows the room in each node pool, and `/pending report 7d` the time lost
-`/pending --without node-7` says what draining that node would leave stuck
+`/pending drain node-7` says what draining that node would leave stuck
 Only you see the answer, until you press Share. In a thread, mention me with the same words."""
 
 _MOST_CHOICES = 10
@@ -40,8 +40,12 @@ class Answer:
     warnings: Sequence[str] = ()  # why the answer may be incomplete
     footnotes: Sequence[str] = ()
     choices: Sequence[str] = ()  # the queries that may have been meant
+    nameless: bool = False  # whether the query is a sentence that asks about nothing in particular
     understood: bool = True  # whether every name in the query was found
     certain: bool = True  # whether finding nothing means that there is nothing
+
+    def completed(self) -> "Answer":
+        return replace(self, items=[*_completing([*self.items])])
 
 
 def answer_view(
@@ -105,12 +109,8 @@ def public_answer_view(answer: Answer, budget: int, shared_by: str = "") -> Mess
 def heading(answer: Answer) -> str:
     """Returns "" when an all-clear would mislead, since a name was not found."""
     acked = answer.query.topic is Topic.ACKED
-    if answer.items and acked:
-        return f"{counted(len(answer.items), 'workload')} acknowledged or snoozed"
     if answer.items:
-        stuck = counted(sum(item.stuck for item in answer.items), "pod")
-        where = places_of(answer.items, answer.found)
-        return f"{stuck} stuck in {where}{' with that message' if answer.query.pasted else ''}"
+        return count_heading(answer.items, answer.query, answer.found)
     if not answer.understood:
         return ""
     where = f" in {place_list(answer.found)}" if answer.found else ""
@@ -119,7 +119,7 @@ def heading(answer: Answer) -> str:
     if not answer.certain:
         return f"I cannot tell whether anything is stuck{where}"
     if answer.query.pasted:
-        return "No stuck pod has that message now"
+        return f"No stuck pod{where} has that message now"
     return f"✅ Nothing is stuck{where}"
 
 

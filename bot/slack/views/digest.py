@@ -8,6 +8,7 @@ from datetime import datetime
 from bot.diagnosis import Resolution
 from bot.diagnosis.text import counted, duration
 from bot.slack.controls import ControlRef
+from bot.slack.query import parse
 from bot.slack.views.blocks import Block, Message, context, fitted, section
 from bot.slack.views.entries import (
     BADGES,
@@ -16,10 +17,10 @@ from bot.slack.views.entries import (
     acknowledged,
     best_fix,
     buttons,
+    count_heading,
     dotted,
     entry,
     namespace_list,
-    places_of,
     repeats,
 )
 from bot.slack.views.markup import age, as_of, code, mention, plain, render
@@ -61,9 +62,8 @@ def digest_view(digest: Digest, budget: int) -> Message:
     everyone = [item for members in digest.entries for item in members]
     namespaces = sorted({item.key.namespace for item in everyone})
     naming = NameFormat(len(namespaces) > 1, len({item.key.cluster for item in everyone}) > 1)
-    stuck = sum(item.stuck for item in everyone)
-    heading = f"{counted(stuck, 'pod')} stuck" if stuck else "Pods were stuck"
-    heading += f" in {places_of(everyone, post.query.split())}"
+    query = parse(post.query)
+    heading = count_heading(everyone, query, (*query.words, *query.namespaces))
     extras = (plain(digest.cluster_name), mention(post.mention) if post.mention else "")
     head = [section(dotted(f"*{heading}*", *extras), digest.stale_warning, *post.notes)]
 

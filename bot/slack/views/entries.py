@@ -9,6 +9,7 @@ from bot.diagnosis import Audience, Cause, Fix, Issue, Severity, SuppressionReas
 from bot.diagnosis.issue import FixKind, Tier
 from bot.diagnosis.text import counted
 from bot.slack.controls import SNOOZES, Action, ControlRef
+from bot.slack.query import Query, Topic
 from bot.slack.views.blocks import Block, button, context, label, section
 from bot.slack.views.markup import age, ago, code, mention, ordinal, plain, render, when
 from bot.tracking import acks
@@ -102,7 +103,18 @@ def place_list(places: Sequence[str]) -> str:
     return " and ".join(filter(None, [namespaces, counted(len(workloads), "workload")]))
 
 
-def places_of(items: Sequence[IssueItem], asked: Sequence[str]) -> str:
+def count_heading(items: Sequence[IssueItem], query: Query, asked: Sequence[str]) -> str:
+    """Says which of the stuck workloads these are, so that their count is not taken for all."""
+    if query.topic is Topic.ACKED:
+        held = sum(item.ack is not None for item in items)
+        what = counted(held, "workload") if held else "Workloads that were"
+        return f"{what} acknowledged or snoozed"
+    stuck = sum(item.stuck for item in items)
+    what = counted(stuck, "pod") if stuck else "Pods were"
+    return f"{what} stuck in {_places_of(items, asked)}{' with that message' * bool(query.pasted)}"
+
+
+def _places_of(items: Sequence[IssueItem], asked: Sequence[str]) -> str:
     """Lists their namespaces, or the workloads where only some of a namespace were asked about."""
     narrowed = {word.partition("/")[0] for word in asked}.difference(asked)
     places = {

@@ -1,5 +1,6 @@
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import click
@@ -30,6 +31,7 @@ def explain_stuck(
 ) -> int:
     """`flagged` are the values of -n."""
     settings = load_settings()
+    policy = replace(settings.policy, kube_context=source.context)
     words, flagged = words_of(" ".join(targets)), words_of(" ".join(flagged))
     if len(words) > 1 and (pasted := scheduler_message(" ".join(targets))) and pasted.total_nodes:
         raise UserError("That is a scheduler's message: `pending-bot parse` explains it.")
@@ -44,7 +46,7 @@ def explain_stuck(
     namespaces = list(dict.fromkeys(target.namespace for target in lookup.targets))
     issues = [
         issue
-        for issue in diagnose(snapshot, now, settings.policy, namespaces or None)
+        for issue in diagnose(snapshot, now, policy, namespaces or None)
         if lookup.covers(issue.namespace, issue.workload)
     ]
     if not issues:

@@ -22,33 +22,25 @@ from bot.diagnosis.issue import (
 from bot.diagnosis.owners import resolution_of, workloads_in
 from bot.diagnosis.policy import Policy
 
-# Released names.
-Fate, Hold, Owner, Root, fate = Resolution, SuppressionReason, FixOwner, SharedCause, resolution_of
-
 __all__ = [
     "Audience",
     "Cause",
     "ChangeKind",
-    "Fate",
     "Fix",
     "FixKind",
     "FixOwner",
-    "Hold",
     "Holder",
     "Issue",
     "NodeReport",
-    "Owner",
     "Policy",
     "RecentChange",
     "Resolution",
-    "Root",
     "Severity",
     "SharedCause",
     "SuppressionReason",
     "Tier",
     "Workload",
     "diagnose",
-    "fate",
     "resolution_of",
     "workloads_in",
 ]

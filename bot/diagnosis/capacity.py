@@ -10,12 +10,12 @@ from bot.diagnosis.audience import Audience
 from bot.diagnosis.autoscaling.node_groups import ScalingGroup, scaling_groups
 from bot.diagnosis.autoscaling.node_pools import PoolFit, room_left
 from bot.diagnosis.autoscaling.pool_purpose import names_accelerator
+from bot.diagnosis.conventions import control_plane_nodes, is_temporary_taint
 from bot.diagnosis.holders import amounts_held, holder_of
 from bot.diagnosis.issue import Holder, Workload
 from bot.diagnosis.owners import is_node_bound, owner_chain
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.spelling import near_misses
-from bot.diagnosis.taint_kinds import CONTROL_PLANE_TAINTS, is_temporary_taint
 from bot.fit.node_affinity import selected
 from bot.fit.overlay import SnapshotOverlay, by_free
 from bot.model import Snapshot, UserError
@@ -193,7 +193,7 @@ def pools_of(snapshot: Snapshot, audience: Audience) -> list[Pool]:
             if mask & left
         }
         left &= ~nodes.labelled(label)
-    if control_plane := left & _control_plane(nodes):
+    if control_plane := left & control_plane_nodes(nodes):
         masks["", "control-plane"] = control_plane
     if left := left & ~control_plane:
         masks["", NO_POOL] = left
@@ -229,11 +229,6 @@ def _allocatable(nodes: NodeTable, among: Mask) -> dict[str, int]:
     return {key: size[key] for key in shown if size.get(key)}
 
 
-def _control_plane(nodes: NodeTable) -> Mask:
-    tainted = (mask for one, mask in nodes.taints.items() if one.key in CONTROL_PLANE_TAINTS)
-    return union(tainted)
-
-
 @memoized
 def _waiting(snapshot: Snapshot) -> list[Waiting]:
     """The workloads whose pods have no node, those with most pods first."""
@@ -263,7 +258,7 @@ def _meant_for(snapshot: Snapshot, pod: Pod) -> tuple[Mask, frozenset[str]]:
     may_use_any = snapshot.all(NodePool) and not (devices or is_node_bound(pod))
     pools = _suiting(snapshot.only(NodePool), pod.spec) if may_use_any else frozenset()
     reserved = union(mask for one, mask in _reserving(nodes) if not pod.spec.tolerates(one))
-    return meant & ~reserved or (0 if pools else meant & ~_control_plane(nodes)), pools
+    return meant & ~reserved or (0 if pools else meant & ~control_plane_nodes(nodes)), pools
 
 
 @memoized

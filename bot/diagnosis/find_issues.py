@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from bot.diagnosis.autoscaling.node_groups import LOWEST_SCALING_PRIORITY
 from bot.diagnosis.causes.changes.recent import with_changes
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.lost_nodes import blocks_its_replacement, down_node_of, stuck_terminating
@@ -17,6 +16,7 @@ from bot.diagnosis.causes.not_started import bound_since, not_started
 from bot.diagnosis.causes.unscheduled import from_verdict, scheduler_message, unscheduled
 from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.conventions import is_placeholder
 from bot.diagnosis.fixes.render import fixes_for
 from bot.diagnosis.issue import Cause, Issue, StuckPod, SuppressionReason, Workload
 from bot.diagnosis.owners import controller_of, owner_chain, owners_from
@@ -117,7 +117,7 @@ def _without_cause(context: WorkloadContext, stuck: list[Pod], missing: list[Mis
         priority=priority,
         cause=Cause.UNKNOWN,
         explanation=(),
-        hold=_suppression(context, stuck, priority),
+        hold=_suppression(context, stuck),
     )
 
 
@@ -226,9 +226,7 @@ def _or_now(context: WorkloadContext, moment: datetime) -> datetime:
     return context.now if moment == EPOCH else moment
 
 
-def _suppression(
-    context: WorkloadContext, stuck: list[Pod], priority: int
-) -> SuppressionReason | None:
+def _suppression(context: WorkloadContext, stuck: list[Pod]) -> SuppressionReason | None:
     snapshot, namespace = context.snapshot, context.namespace
     above = [controller_of(snapshot, namespace, owner) for owner in context.owner_chain]
     if (
@@ -241,4 +239,5 @@ def _suppression(
         or any(fnmatchcase(namespace, glob) for glob in context.policy.excluded_namespaces)
     ):
         return SuppressionReason.IGNORED
-    return SuppressionReason.PLACEHOLDER if priority < LOWEST_SCALING_PRIORITY else None
+    is_idle = stuck and all(is_placeholder(pod.spec, context.workload.name) for pod in stuck)
+    return SuppressionReason.PLACEHOLDER if is_idle else None

@@ -44,7 +44,7 @@ class SuppressionReason(StrEnum):
     """Why an issue may be no cause for alarm."""
 
     IGNORED = "ignored"  # by an annotation, or by an excluded namespace
-    PLACEHOLDER = "placeholder"  # of a priority too low for a scale-up
+    PLACEHOLDER = "placeholder"  # of negative priority, and doing no work
     QUEUED = "queued"
     SCALING_UP = "scaling-up"
 

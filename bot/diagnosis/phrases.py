@@ -1,8 +1,6 @@
 """Spans for things in a cluster, typed so that an Audience can hide them."""
 
-import json
 import re
-import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -95,13 +93,8 @@ def _quoted(snapshot: Snapshot, words: str, most: int) -> Text:
     return tuple(spans)
 
 
-def kubectl(snapshot: Snapshot, *words: str) -> Text:
-    """One quoted shell line, with the nodes in it marked."""
-    return _marked(shlex.join(["kubectl", *words]), partial(_node_word, snapshot))
-
-
-def patch_json(patch: object) -> str:
-    return json.dumps(patch, separators=(",", ":"))
+def with_nodes_marked(words: str, snapshot: Snapshot) -> Text:
+    return _marked(words, partial(_node_word, snapshot))
 
 
 def _marked(words: str, recognise: Callable[[re.Match[str]], Span | None]) -> Text:

@@ -6,11 +6,12 @@ from functools import cached_property
 from itertools import islice
 
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.conventions import control_plane_nodes, is_system_taint
 from bot.diagnosis.phrases import label
-from bot.diagnosis.taint_kinds import is_system_taint
 from bot.diagnosis.text import Text, joined, listed, node, resource, say
 from bot.fit import Blocker, Fit, SnapshotOverlay, fit
 from bot.fit.node_affinity import NAME_FIELD, alternatives
+from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import Tainted
 from bot.fit.volume_binding import VolumeAffinityUnmet
 from bot.model.node_masks import Mask, union
@@ -81,10 +82,13 @@ class PodFit:
 
     @cached_property
     def _system_nodes(self) -> Mask:
+        """Those that are closed to the pod, and kept for the cluster's own use."""
         return union(
             blocker.nodes
-            for blocker in self.fit.blockers
             if isinstance(blocker, Tainted) and is_system_taint(blocker.taint.key)
+            else blocker.nodes & control_plane_nodes(self.nodes)
+            for blocker in self.fit.blockers
+            if type(blocker) in {Tainted, Cordoned}
         )
 
     @cached_property

@@ -26,7 +26,6 @@ class Revision(NamedTuple):
     name: str
     created: datetime | None
     template: PodSpec
-    is_just_before: bool = True  # the current one, as a revision to go back to
     pod: Pod | None = None  # what it would make in the place of a pod that has no node
 
 

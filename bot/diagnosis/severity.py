@@ -6,10 +6,11 @@ from functools import lru_cache
 from math import floor
 
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.conventions import without_track
 from bot.diagnosis.issue import Issue, Severity, SuppressionReason
-from bot.diagnosis.owners import controller_of
+from bot.diagnosis.owners import controller_of, pods_by_workload
 from bot.diagnosis.text import counted
-from bot.model.base import Labels, SeverityLimits
+from bot.model.base import SeverityLimits
 from bot.model.pods import Pod
 from bot.model.policies import PodDisruptionBudget, Service, pods_of_share
 from bot.model.workloads import Deployment, Namespace, ReplicaSet, RollingUpdate
@@ -74,14 +75,19 @@ def _is_below_budget(context: WorkloadContext, serving: int, desired: int) -> bo
 
 
 def _is_canary(context: WorkloadContext) -> bool:
-    """A canary that is a workload of its own, behind a Service that other pods keep up."""
-    labels = context.stuck[0].labels if context.stuck else Labels()
-    if "canary" not in {*context.workload.name.split("-"), *labels.values()}:
+    """A canary that is a workload of its own, behind a Service that its stable twin keeps up."""
+    if not context.stuck:
         return False
-    snapshot = context.snapshot
-    services = [one for one in snapshot.all(Service, context.namespace) if one.selects(labels)]
-    ready = (pod for pod in snapshot.pods_in(context.namespace) if pod.ready and not pod.deleted)
-    return any(service.selects(pod.labels) for pod in ready for service in services)
+    snapshot, pod, own = context.snapshot, context.stuck[0], context.workload
+    if "canary" not in {*own.name.split("-"), *pod.labels.values()}:
+        return False
+    services = [one for one in snapshot.all(Service, context.namespace) if one.selects(pod.labels)]
+    return any(
+        twin.ready and not twin.deleted and any(one.selects(twin.labels) for one in services)
+        for workload, twins in pods_by_workload(snapshot, context.namespace).items()
+        if workload != own and without_track(workload.name) == without_track(own.name)
+        for twin in twins
+    )
 
 
 def _old_and_ready(context: WorkloadContext) -> int:

@@ -18,6 +18,7 @@ class Role(StrEnum):
     TAINT = "taint"
     NODE = "node"
     POD = "pod"
+    PROGRAM = "program"  # a command's first word, until `in_context` has seen it
     NAME = "name"  # any other literal: a label, a claim, an image, a command
 
 

@@ -4,6 +4,4 @@ from bot.fit.blocker import Blocker
 from bot.fit.filters import Fit, fit
 from bot.fit.overlay import SnapshotOverlay
 
-Scene = SnapshotOverlay  # released name
-
-__all__ = ["Blocker", "Fit", "Scene", "SnapshotOverlay", "fit"]
+__all__ = ["Blocker", "Fit", "SnapshotOverlay", "fit"]

@@ -55,11 +55,13 @@ class Fit:
         return [blocker for blocker in self.blockers if blocker.nodes & nodes]
 
 
-def fit(pod: Pod, scene: SnapshotOverlay) -> Fit:
-    results = [finding for check in _filters_for(pod) for finding in check(pod, scene)]
+def fit(pod: Pod, overlay: SnapshotOverlay) -> Fit:
+    results = [finding for check in _filters_for(pod) for finding in check(pod, overlay)]
     blockers = tuple(found for found in results if isinstance(found, Blocker) and found.nodes)
     unchecked = tuple(dict.fromkeys(gap.what for gap in results if isinstance(gap, Unchecked)))
-    return Fit(blockers, unchecked, scene.nodes.all & ~union(blocker.nodes for blocker in blockers))
+    return Fit(
+        blockers, unchecked, overlay.nodes.all & ~union(blocker.nodes for blocker in blockers)
+    )
 
 
 def feasible_nodes(

@@ -5,6 +5,4 @@ from bot.model.kinds import KINDS, Kind, KubeObject, dec_hook
 from bot.model.snapshot import Snapshot
 from bot.model.store import Store
 
-Slim = KubeObject  # released name
-
-__all__ = ["KINDS", "Kind", "KubeObject", "Slim", "Snapshot", "Store", "UserError", "dec_hook"]
+__all__ = ["KINDS", "Kind", "KubeObject", "Snapshot", "Store", "UserError", "dec_hook"]

@@ -56,11 +56,13 @@ class Annotations(KubeStruct, frozen=True):
     min_severity: str = field(default="", name="pending-bot/min-severity")
     max_severity: str = field(default="", name="pending-bot/max-severity")
     helm_release: str = field(default="", name="meta.helm.sh/release-name")
+    helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
     argo_tracking_id: str = field(default="", name="argocd.argoproj.io/tracking-id")
     revision: str = field(default="", name="deployment.kubernetes.io/revision")
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
     kured_reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")
+    kured_lock: str = field(default="", name="weave.works/kured-node-lock")
     machine_config_state: str = field(default="", name="machineconfiguration.openshift.io/state")
     beta_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     default_class: str | bool = field(

@@ -19,8 +19,37 @@ ROUTINE_REASONS = (
     "SuccessfulDelete",
     "Unhealthy",
 )
-USED_REASONS = frozenset(
+# Events with which a cloud's agent announces that it is taking a node away.
+RECLAIM_EVENTS = {
+    "ASGLifecycle",
+    "RebalanceRecommendation",
+    "SQSTermination",
+    "ScheduledEvent",
+    "SpotInterrupted",
+    "SpotInterruption",
+    "StateChange",
+}
+# Why a kubelet fails a pod that it was given. A shortage is "OutOf" and the resource.
+KUBELET_REFUSALS = {
+    "AppArmor",
+    "InvalidNodeInfo",
+    "NodeAffinity",
+    "NodePorts",
+    "PodFeatureUnsupported",
+    "PodLevelResourcesNotSupported",
+    "PodOSNotSupported",
+    "PodOSSelectorNodeLabelDoesNotMatch",
+    "SMTAlignmentError",
+    "SupplementalGroupsPolicyNotSupported",
+    "SysctlForbidden",
+    "TaintToleration",
+    "TopologyAffinityError",
+    "UnexpectedAdmissionError",
+    "VolumeAttachmentLimitExceeded",
+}
+_USED_REASONS = frozenset(
     {
+        *RECLAIM_EVENTS,
         "DeletingNode",
         "Failed",
         "FailedAttachVolume",
@@ -41,8 +70,6 @@ USED_REASONS = frozenset(
         "Pulling",
         "RemovingNode",
         "ScalingReplicaSet",
-        "SpotInterrupted",
-        "SpotInterruption",
         "SuccessfulAttachVolume",
         "SuccessfulRescale",
         "TaintManagerEviction",
@@ -53,6 +80,10 @@ USED_REASONS = frozenset(
 
 class EventSeries(KubeStruct, frozen=True):
     last_observed_time: datetime | None = None
+
+
+class EventSource(KubeStruct, frozen=True):
+    host: str = ""
 
 
 class Event(Object, frozen=True):
@@ -67,6 +98,15 @@ class Event(Object, frozen=True):
     # The events.k8s.io API's names for the message and the object.
     note: str = ""
     regarding: ObjectReference | None = None
+    source: EventSource = EventSource()
+
+    @property
+    def is_kubelets_refusal(self) -> bool:
+        return self.reason in KUBELET_REFUSALS or self.reason.startswith("OutOf")
+
+    @property
+    def is_used(self) -> bool:
+        return self.reason in _USED_REASONS or self.is_kubelets_refusal
 
     @property
     def text(self) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
 from bot.model.base import Key, Object
-from bot.model.events import USED_REASONS, Event
+from bot.model.events import Event
 from bot.model.interning import trim_interned
 from bot.model.kinds import KINDS, Kind, KubeObject
 from bot.model.nodes import Node
@@ -79,7 +79,7 @@ class Store:
         """Adds or replaces an object. Finished pods and unused events are dropped."""
         if isinstance(new, Pod):
             self._replace_pod(new.key, None if new.finished else new)
-        elif not isinstance(new, Event) or new.reason in USED_REASONS:
+        elif not isinstance(new, Event) or new.is_used:
             bucket = (type(new), new.namespace)
             if self._objects.get(bucket, new.name) != new:
                 self._objects.put(bucket, new.name, new)

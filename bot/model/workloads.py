@@ -66,6 +66,11 @@ class JobTemplate(KubeStruct, frozen=True):
     spec: JobSpec = JobSpec()
 
 
+class ClaimRetention(KubeStruct, frozen=True):
+    when_scaled: str = "Retain"
+    when_deleted: str = "Retain"
+
+
 class ControllerSpec(JobSpec, frozen=True):
     replicas: int | None = None
     paused: bool = False
@@ -73,6 +78,7 @@ class ControllerSpec(JobSpec, frozen=True):
     strategy: Strategy = Strategy()
     update_strategy: Strategy = Strategy()
     volume_claim_templates: tuple[Claim, ...] = ()
+    persistent_volume_claim_retention_policy: ClaimRetention = ClaimRetention()
     job_template: JobTemplate | None = None
 
 

@@ -187,7 +187,7 @@ def node_drained(cluster):
     healthy = [cluster.nodes(), [deployment("web", cluster.count, affinity=apart_from("web"))]]
     change = ["kubectl drain n1 --force"]
     return Incident(
-        healthy, change, ChangeKind.NODE_DRAINED, ["n1"], FixKind.UNCORDON, cluster.count
+        healthy, change, ChangeKind.NODE_DRAINED, ["n1"], FixKind.ADD_NODES, cluster.count
     )
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.diagnosis.examples import N1, web
-from tests.support.builders import ago, event, node
+from tests.support.builders import ago, event, node, pod, workload
 from tests.support.stuck import marked, outlines, the_issue
 
 GROUP = "eks.amazonaws.com/nodegroup"
@@ -28,7 +28,7 @@ def test_a_faulty_node_is_repaired_and_stays_cordoned(condition, status, is_faul
     host = node("n2", cordoned=True, conditions={condition: status})
     issue = the_issue(host, others, web(1 + len(others), on=["n1"] * len(others), cpu=3))
 
-    assert kinds(issue)[0] == ("repair-node" if is_fault else "uncordon")
+    assert kinds(issue)[0] == ("add-nodes" if others and not is_fault else "repair-node")
     assert ("uncordon" in kinds(issue)) != is_fault
     assert (f"{condition}={status}" in marked(issue.explanation)) == is_fault
 
@@ -46,20 +46,80 @@ def test_a_reboot_is_awaited_until_its_deadline(minutes, first, annotation):
     assert kinds(the_issue(host, web())) == [first]
 
 
-def test_a_node_that_is_being_reclaimed_stays_cordoned():
-    host = node("n1", cordoned=True)
+def cordoned(name="n1", since=None, back=None, **fields):
+    made = node(name, cordoned=True, taints=["node.kubernetes.io/unschedulable"], **fields)
+    made["spec"]["taints"][0]["timeAdded"] = since or ago(minutes=20)
+    made["status"]["conditions"][0]["lastTransitionTime"] = back or ago(days=30)
+    return made
 
-    assert kinds(the_issue(host, event(host, "SpotInterruption", ""), web())) == ["repair-node"]
+
+def locked_by_kured(name):
+    made = workload("DaemonSet", "kured", namespace="kube-system")
+    made["metadata"]["annotations"] = {"weave.works/kured-node-lock": f'{{"nodeID":"{name}"}}'}
+    return made
+
+
+def with_machine_config(state):
+    made = cordoned()
+    made["metadata"]["annotations"] = {"machineconfiguration.openshift.io/state": state}
+    return made
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [cordoned(), event(N1, "SpotInterruption", "")],
+        [cordoned(), event(N1, "SQSTermination", "")],
+        [cordoned(), locked_by_kured("n1")],
+        [with_machine_config("Degraded")],
+        [with_machine_config("Unreconcilable")],
+    ],
+)
+def test_an_agents_cordon_is_never_lifted(objects):
+    assert kinds(the_issue(objects, web())) == ["repair-node"]
+
+
+@pytest.mark.parametrize(
+    ("objects", "is_left_behind"),
+    [
+        ([cordoned()], False),
+        ([cordoned(since=ago(days=3))], False),
+        ([cordoned(since=ago(days=3)), pod("other", on="n1")], True),
+        ([cordoned(since=ago(hours=3), back=ago(hours=2))], True),
+        ([cordoned(since=ago(minutes=9), back=ago(minutes=2))], False),
+    ],
+)
+def test_a_cordon_is_someones_intent_unless_it_was_left_behind(objects, is_left_behind):
+    issue = the_issue(objects, web())
+    [lifting] = (fix for fix in issue.fixes() if "uncordon" in fix.kinds)
+
+    assert (kinds(issue)[0] == "uncordon") == is_left_behind
+    assert (lifting.tier == "drastic") != is_left_behind
+
+
+@pytest.mark.parametrize(
+    "role",
+    [
+        {"kubernetes.io/role": "master"},
+        {"node-role.kubernetes.io/master": ""},
+        {"node-role.kubernetes.io/control-plane": "true"},
+    ],
+)
+@pytest.mark.parametrize("closed", [{"cordoned": True}, {"taints": ["dedicated=master"]}])
+def test_the_control_plane_is_known_by_its_labels_and_stays_closed(role, closed):
+    issue = the_issue(node("cp", 16, labels=role, **closed), N1, web(cpu=8))
+
+    assert {"uncordon", "tolerate"}.isdisjoint("+".join(kinds(issue)).split("+"))
 
 
 @pytest.mark.parametrize(
     ("group", "hours", "labels", "first"),
     [
         ("web-v2", 1, {}, "correct-selector"),
-        ("web-v2", 48, {}, "uncordon"),
-        ("ci-runners", 1, {}, "uncordon"),
-        ("web-v2", 1, {"kubernetes.io/arch": "arm64"}, "uncordon"),
-        ("web-v2", 1, {"eks.amazonaws.com/capacityType": "SPOT"}, "uncordon"),
+        ("web-v2", 48, {}, "repair-node"),
+        ("ci-runners", 1, {}, "repair-node"),
+        ("web-v2", 1, {"kubernetes.io/arch": "arm64"}, "repair-node"),
+        ("web-v2", 1, {"eks.amazonaws.com/capacityType": "SPOT"}, "repair-node"),
     ],
 )
 def test_a_cordoned_group_is_left_only_for_its_successor(group, hours, labels, first):

@@ -37,7 +37,8 @@ def kinds(issue):
     ],
 )
 def test_lifecycle_and_control_plane_taints_are_never_tolerated(host):
-    [fix] = the_issue(host, web()).fixes()
+    twin = host | {"metadata": node("n2")["metadata"]}
+    [fix] = the_issue(host, twin, web()).fixes()
 
     assert (fix.proven, fix.owner) == (False, FixOwner.ADMIN)
     assert FixKind.TOLERATE not in fix.kinds
@@ -241,7 +242,7 @@ def test_only_pods_that_could_use_a_cordoned_node_compete_for_it(pool, lifted):
     rival = with_pods(deployment("rival", cpu=3, nodeSelector={"pool": pool}))
     [ours] = (issue for issue in issues(nodes, rival, web(cpu=3)) if issue.workload.name == "web")
 
-    assert outlines(ours)[0] == ("uncordon", *lifted)
+    assert ("uncordon", *lifted) in outlines(ours)
 
 
 @pytest.mark.parametrize(

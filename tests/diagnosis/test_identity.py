@@ -8,6 +8,9 @@ from tests.support.stuck import REFUSAL, issues, the_issue, with_pods
 IGNORE = {"pending-bot/ignore": "true"}
 
 
+PAUSE = {"name": "pause", "image": "registry.k8s.io/pause:3.9"}
+
+
 def stuck(name, owner=None, generate_name="", **fields):
     made = refused(pod(name, cpu=8, **fields), REFUSAL)
     made["metadata"]["generateName"] = generate_name
@@ -77,8 +80,10 @@ def test_the_worst_comes_first():
             SuppressionReason.IGNORED,
         ),
         ([stuck("p", namespace="ci-17")], SuppressionReason.IGNORED),
-        ([stuck("p", priority=-11)], SuppressionReason.PLACEHOLDER),
-        ([stuck("p", priority=-10)], None),
+        ([stuck("p", priority=-1, containers=[PAUSE])], SuppressionReason.PLACEHOLDER),
+        ([stuck("overprovisioning", priority=-11)], SuppressionReason.PLACEHOLDER),
+        ([stuck("p", containers=[PAUSE])], None),
+        ([stuck("p", priority=-11)], None),
         ([stuck("p", schedulingGates=[{"name": "a"}])], SuppressionReason.QUEUED),
     ],
 )

@@ -82,6 +82,11 @@ CASES = {
         CRITICAL,
         "0 of 1 serving",
     ),
+    "no twin behind the canary's Service": (
+        beside_stable("billing-canary", {"tier": "front"}),
+        CRITICAL,
+        "0 of 1 serving",
+    ),
     "a Job": (service(2, 0, "Job"), INFO, "2 pods"),
     "a CI runner": ([refused(pod("run", cpu=99, restartPolicy="Never"), REFUSAL)], INFO, "1 pod"),
     "a bare pod": ([refused(pod("debug", cpu=99), REFUSAL)], WARNING, "1 pod"),

@@ -185,7 +185,7 @@ def test_a_local_volume_on_a_lost_node_has_a_way_out_that_says_what_is_lost(host
 
     assert (restore.tier, give_up.tier) == (Tier.RESTORE, Tier.DRASTIC)
     assert "data is lost" in plain(give_up.headline)
-    assert [plain(line).split()[4:6] for line in give_up.commands] == [
+    assert [line.split()[4:6] for line in plain(give_up.commands[0]).split("&&")] == [
         ["pvc", "data-web-0"],
         ["pod", "web-0"],
     ]

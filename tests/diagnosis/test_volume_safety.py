@@ -72,7 +72,7 @@ def test_a_node_that_is_there_is_not_to_be_brought_back(objects):
 def test_a_statefulset_is_left_to_make_its_own_missing_claim():
     [fix] = the_issue(N1, database("data")).fixes()
 
-    assert commands(fix) == ["kubectl -n shop delete pod web-0"]
+    assert "status.phase=Pending,metadata.name=web-0" in commands(fix)[0]
     assert "empty" in plain(fix.risk)
 
 

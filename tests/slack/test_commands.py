@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.bot import ScriptedCluster, distinct, running, running_bot, stuck
-from tests.support.builders import NOW, ago, manifest, node
+from tests.support.builders import NOW, ago, container, manifest, node
 
 
 def ask(slack, text, **options):
@@ -173,7 +173,7 @@ def test_what_digests_leave_out_is_shown_and_marked(slack, start):
     start(
         ignored,
         *stuck("train", 1, "ml"),
-        *stuck("spare", memory="64Gi", priority=-11),
+        *stuck("spare", priority=-11, containers=[container(memory="64Gi", image="pause")]),
         *stuck("fresh", since=ago(seconds=5)),
     )
     answer = ask(slack, "").readable

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bot.diagnosis.autoscaling.demand import nodes_needed, room_on_new, waiting_specs
-from bot.diagnosis.taint_kinds import is_start_up_taint
+from bot.diagnosis.conventions import is_start_up_taint
 from bot.fit.node_affinity import selected
 from bot.fit.taint_toleration import untolerated
 from bot.model import Snapshot

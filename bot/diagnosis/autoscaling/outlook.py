@@ -7,9 +7,9 @@ from itertools import chain
 from bot.diagnosis.autoscaling.node_groups import ScalingGroup, is_named_for, scaling_groups
 from bot.diagnosis.autoscaling.node_pools import pool_fits
 from bot.diagnosis.autoscaling.pool_purpose import names_accelerator, wants_accelerator
+from bot.diagnosis.conventions import is_temporary_taint
 from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.taint_kinds import is_temporary_taint
 from bot.fit.dynamic_resources import DeviceClaimUnusable, DevicesElsewhere
 from bot.fit.inter_pod_affinity import PodAffinityUnmet
 from bot.fit.node_affinity import alternatives

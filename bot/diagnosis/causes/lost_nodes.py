@@ -12,7 +12,8 @@ from bot.diagnosis.causes.node_health import (
 )
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
-from bot.diagnosis.phrases import kubectl, pod_name
+from bot.diagnosis.phrases import pod_name
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, name, node, say
 from bot.model import Snapshot
 from bot.model.node_masks import Mask
@@ -88,7 +89,9 @@ def stuck_terminating(context: WorkloadContext, pod: Pod, down: DownNode) -> Fin
         node_condition_text(context, *down),
         context.template_owner.kind,
     )
-    words = ("-n", context.namespace, "delete", "pod", pod.name, "--force", "--grace-period=0")
+    # Its successor has the same name, and another node.
+    that_pod = f"--field-selector=metadata.name={pod.name},spec.nodeName={pod.node_name}"
+    words = ("-n", context.namespace, "delete", "pod", that_pod, "--force", "--grace-period=0")
     fixes = [
         repair_node(context.snapshot, pod, pod.node_name, down.taint_key),
         advice(

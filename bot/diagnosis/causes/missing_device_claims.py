@@ -5,7 +5,8 @@ from bot.diagnosis.causes.devices import claim_fault, meant_claim
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, quote
+from bot.diagnosis.phrases import quote
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import joined, listed, name, say, sentence
 from bot.fit.devices.claims import DeviceProblem, are_read, claims_of
 from bot.model.pods import Pod

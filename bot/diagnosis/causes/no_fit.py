@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from bot.diagnosis.advice import Advice
+from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.blockers import Explainers, explainer_for, nearest_first
 from bot.diagnosis.causes.device_plugins import absent_plugin
@@ -19,15 +19,25 @@ from bot.diagnosis.causes.node_health import (
     CordonedNode,
     UnhealthyNode,
     cordon_reason,
+    is_left_behind,
     is_long_standing,
     repair_node,
 )
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.volumes import VolumeNodeConflict, stranded_claims
-from bot.diagnosis.issue import BlockerReport, Cause, FixKind, NodeReport, SharedCause, Tier
+from bot.diagnosis.conventions import is_unfit_taint
+from bot.diagnosis.issue import (
+    BlockerReport,
+    Cause,
+    FixKind,
+    FixOwner,
+    NodeReport,
+    SharedCause,
+    Tier,
+)
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
-from bot.diagnosis.taint_kinds import is_unfit_taint
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import (
     Text,
     counted,
@@ -147,8 +157,19 @@ def _repair(cause: UnhealthyNode) -> Advice:
 def _for_cordons(groups: list[tuple[NodeGroup, Explainers]]) -> Iterator[Advice]:
     for group, causes in groups:
         if all(isinstance(cause, CordonedNode) for cause in causes):
-            reasons = (cordon_reason(group.pod_fit.context, host) for host in group.members)
+            context = group.pod_fit.context
+            reasons = (cordon_reason(context, host) for host in group.members)
             yield from (reason.advice for reason in reasons if reason)
+            if not any(is_left_behind(context, host) for host in group.members):
+                summary = say(
+                    "Find who cordoned {}, and have that work finished or {} replaced.",
+                    listed([node(host.name) for host in group.members]),
+                    group.agree("the node", "the nodes"),
+                )
+                look = kubectl(context.snapshot, "describe", "node", group.first.name)
+                yield advice(
+                    FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look, tier=Tier.MAKE_ROOM
+                )
 
 
 def _is_mendable_taint(cause: BlockerExplainer[Any]) -> bool:

@@ -4,8 +4,9 @@ from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, SuppressionReason
-from bot.diagnosis.phrases import kubectl, pod_names
+from bot.diagnosis.phrases import pod_names
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import joined, listed, name, node, say
 from bot.model import Snapshot

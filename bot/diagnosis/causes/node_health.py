@@ -9,18 +9,21 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.local_volumes import has_local_volume
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.conventions import is_control_plane, node_state
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
 from bot.diagnosis.owners import is_node_bound
-from bot.diagnosis.phrases import kubectl, label, quote
-from bot.diagnosis.taint_kinds import node_state
+from bot.diagnosis.phrases import label, quote
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Piece, Text, listed, name, node, say, taint
 from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import ConditionTainted
 from bot.model import Snapshot
 from bot.model.base import Condition, find_condition
+from bot.model.events import RECLAIM_EVENTS
 from bot.model.memo import memoized
 from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE, ZONE, Node
 from bot.model.pods import Pod
+from bot.model.workloads import DaemonSet
 
 # For each lifecycle taint, the condition behind it and where to look.
 _CONDITIONS = {
@@ -33,7 +36,6 @@ _CONDITIONS = {
 }
 # The node problem detector's conditions. Others can be True on a healthy node.
 _PROBLEM = re.compile("Deadlock|Read[oO]nly|Corrupt|^Frequent|Unhealthy|Problem|Error|Scheduled")
-_SPOT_EVENTS = {"SpotInterruption", "SpotInterrupted"}
 _LONGEST_DRAIN = timedelta(hours=1)
 _UNKNOWN_CONDITION = ("", "see its conditions and events")
 
@@ -155,17 +157,26 @@ def cordon_reason(context: WorkloadContext, host: Node) -> CordonReason | None:
         return advice(FixKind.REPAIR_NODE, say(template, *pieces), FixOwner.ADMIN, look)
 
     shown, annotations = node(host.name), host.metadata.annotations
+    if is_control_plane(context.snapshot.nodes, context.snapshot.nodes.bit(host.name)):
+        summary = say("Add or restore a worker node: ordinary pods do not belong on {}.", shown)
+        step = advice(FixKind.ADD_NODES, summary, FixOwner.ADMIN)
+        return CordonReason(say("as a part of the control plane"), step)
     faults = [name(f"{one.type}={one.status}") for one in filter(_is_fault, host.status.conditions)]
     if faults:
         step = repair("Repair or replace {}, and leave it cordoned until then.", shown)
         return CordonReason(say("with {}", listed(faults)), step)
     events = context.snapshot.events_about("Node", "default", host.name)
-    if any(event.reason in _SPOT_EVENTS for event in events):
+    if any(event.reason in RECLAIM_EVENTS for event in events):
         step = repair("Replace {}, unless an autoscaler is doing so.", shown)
         return CordonReason(say("as the cloud reclaims it"), step)
-    if not (annotations.kured_reboot or annotations.machine_config_state == "Working"):
+    state = annotations.machine_config_state
+    if state not in {"", "Done", "Working"}:
+        step = repair("Mend the machine config of {}, and leave it cordoned until then.", shown)
+        return CordonReason(say("with its machine config {}", name(state)), step)
+    is_kureds = annotations.kured_reboot or host.name in _locked_by_kured(context.snapshot)
+    if not (is_kureds or state == "Working"):
         return None
-    agent = "kured" if annotations.kured_reboot else "the machine config operator"
+    agent = "kured" if is_kureds else "the machine config operator"
     since = taint_time(host, CORDON) or max((pod.created for pod in context.stuck), default=None)
     if context.is_overdue(since):
         step = repair("The reboot of {} is overdue: read the log of {}.", shown, agent)
@@ -173,6 +184,25 @@ def cordon_reason(context: WorkloadContext, host: Node) -> CordonReason | None:
         summary = say("Give {} 15 min to reboot {}: it lifts the cordon itself.", agent, shown)
         step = advice(FixKind.WAIT, summary, FixOwner.ADMIN)
     return CordonReason(say("for a reboot"), step)
+
+
+def is_left_behind(context: WorkloadContext, host: Node) -> bool:
+    """Whether the work for which the node was cordoned is plainly over."""
+    since, ready = taint_time(host, CORDON), find_condition(host.status.conditions, "Ready")
+    if not (since and ready and ready.status == "True"):
+        return False
+    back = ready.last_transition_time
+    if back and back > since:  # It has been restarted.
+        return context.is_overdue(back, _LONGEST_DRAIN)
+    # An empty node may be kept closed until it is removed.
+    is_in_use = not all(map(is_node_bound, context.snapshot.pods_on(host.name)))
+    return is_in_use and context.is_overdue(since, timedelta(days=1))
+
+
+@memoized
+def _locked_by_kured(snapshot: Snapshot) -> set[str]:
+    locks = (one.metadata.annotations.kured_lock for one in snapshot.everywhere(DaemonSet))
+    return {host for lock in locks for host in re.findall(r'"nodeID": ?"([^"]+)"', lock)}
 
 
 def _is_fault(condition: Condition) -> bool:

@@ -12,12 +12,14 @@ from typing import NamedTuple
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.deadlocks import serves_webhook, webhook_deadlock
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.kubelet_refusals import kubelet_refusals, refused_by_kubelet
 from bot.diagnosis.causes.kueue.held import suspended
 from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.owners import CONTROLLERS
-from bot.diagnosis.phrases import kubectl, quote
+from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_defaults import admitted
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH, find_condition
@@ -175,6 +177,8 @@ def _made(snapshot: Snapshot, namespace: str) -> Counter[Workload]:
 def _refused(
     snapshot: Snapshot, controller: Controller
 ) -> tuple[datetime, Callable[[], Finding]] | None:
+    if failed := kubelet_refusals(snapshot, controller):
+        return failed[0].first_seen, partial(refused_by_kubelet, snapshot, controller, failed[-1])
     if controller.kind in {"ReplicaSet", "ReplicationController"}:
         failure = find_condition(controller.status.conditions, "ReplicaFailure")
         if not failure or (failure.status, failure.reason) != ("True", "FailedCreate"):

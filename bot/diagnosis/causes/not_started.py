@@ -6,12 +6,15 @@ from datetime import datetime
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.deadlocks import volume_deadlock
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.kubelet_refusals import kubelet_refusals, refused_by_kubelet
 from bot.diagnosis.causes.lost_nodes import bound_to_dead_node, volume_on_down_node
 from bot.diagnosis.causes.node_health import repair_node
 from bot.diagnosis.causes.unit_slips import tiny_memory_limit
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, quote
+from bot.diagnosis.owners import controller_of
+from bot.diagnosis.phrases import quote
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, counted, joined, name, node, say
 from bot.model.base import find_condition
 from bot.model.events import Event
@@ -77,6 +80,7 @@ _NETWORK_EVENTS = {"FailedCreatePodSandBox", "NetworkNotReady"}
 def not_started(context: WorkloadContext, pod: Pod) -> Finding:
     found = (
         bound_to_dead_node(context, pod)
+        or _about_to_be_refused(context, pod)
         or _from_containers(context, pod)
         or _from_events(context, pod)
     )
@@ -92,6 +96,12 @@ def not_started(context: WorkloadContext, pod: Pod) -> Finding:
 def bound_since(pod: Pod) -> datetime:
     scheduled = find_condition(pod.status.conditions, "PodScheduled")
     return (scheduled.last_transition_time if scheduled else None) or pod.created
+
+
+def _about_to_be_refused(context: WorkloadContext, pod: Pod) -> Finding | None:
+    owner = controller_of(context.snapshot, pod.namespace, context.owner_chain[0])
+    failed = kubelet_refusals(context.snapshot, owner) if owner else []
+    return refused_by_kubelet(context.snapshot, owner, failed[-1]) if owner and failed else None
 
 
 def _is_refused_by_runtime(pod: Pod) -> bool:

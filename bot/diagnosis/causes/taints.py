@@ -9,17 +9,18 @@ from itertools import chain
 from msgspec.structs import replace
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
-from bot.diagnosis.issue import Cause, SharedCause
-from bot.diagnosis.pod_fit import is_device
-from bot.diagnosis.spelling import near_misses
-from bot.diagnosis.taint_kinds import (
+from bot.diagnosis.conventions import (
     CONTROL_PLANE_TAINTS,
+    is_control_plane,
     is_reclaim_taint,
     is_start_up_taint,
     is_system_taint,
     is_temporary_taint,
     is_unfit_taint,
 )
+from bot.diagnosis.issue import Cause, SharedCause
+from bot.diagnosis.pod_fit import is_device
+from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import Text, say, taint
 from bot.fit.node_affinity import selected
 from bot.fit.taint_toleration import Tainted
@@ -84,7 +85,10 @@ class UntoleratedTaint(BlockerExplainer[Tainted]):
 
     @property
     def is_for_system(self) -> bool:
-        return is_system_taint(self.blocker.taint.key)
+        key, nodes = self.blocker.taint.key, self.pod_fit.nodes
+        # A toleration opens every node that has the taint.
+        selected = self.blocker.nodes & (self.pod_fit.selected_nodes or nodes.all)
+        return is_system_taint(key) or is_control_plane(nodes, selected)
 
     @property
     def is_for_windows(self) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
+from bot.diagnosis.conventions import is_system_taint
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.phrases import label
 from bot.diagnosis.spelling import near_misses
-from bot.diagnosis.taint_kinds import is_system_taint
 from bot.diagnosis.text import Text, counted, listed, name, say, taint
 from bot.fit.pod_topology_spread import MaxSkewExceeded, NoSpreadLabel
 from bot.fit.taint_toleration import Tainted

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.owners import owner_chain, pods_by_workload
-from bot.diagnosis.phrases import kubectl, patch_json, workload_name
+from bot.diagnosis.phrases import workload_name
+from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.text import Text, amount, listed, name, say
 from bot.model import Snapshot
 from bot.model.memo import memoized

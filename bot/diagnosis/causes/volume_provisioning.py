@@ -4,8 +4,9 @@ from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.unbound_claims import why_unbound
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, quote
+from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import name, node, say
 from bot.fit.claims import claims_of
 from bot.model.base import EPOCH

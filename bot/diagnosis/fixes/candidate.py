@@ -27,6 +27,7 @@ class Rank(IntEnum):
     SMALL_CUT = auto()
     ABANDON_ROLLOUT = auto()
     FEWER_DOMAINS = auto()
+    OTHERS_CORDON = auto()
     DEEP_CUT = auto()
     FEWER_REPLICAS = auto()
     OTHER_POOL = auto()

@@ -7,9 +7,10 @@ from bot.diagnosis.fixes.candidate import Change, NodeEdit, combined_edit
 from bot.diagnosis.fixes.patch import Patch, nested, patch_between
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.owners import controller_of
-from bot.diagnosis.phrases import kubectl, patch_json
 from bot.diagnosis.revisions import rolls_by_itself, without_merged_label_keys
-from bot.diagnosis.text import Text, joined, say
+from bot.diagnosis.shell import delete_pending, kubectl, patch_json, remake
+from bot.diagnosis.text import Text, joined, listed, name, say
+from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 
 # A Job gets these from the API server, which refuses a new Job that brings them along.
@@ -18,6 +19,7 @@ _JOB_LABELS = [
     for prefix in ("", "batch.kubernetes.io/")
     for label in ("controller-uid", "job-name")
 ]
+_SAVED = "What else it owns is kept, and if that fails a copy stays in your working directory."
 _TEMPLATE = ("template", "spec")
 
 
@@ -45,12 +47,16 @@ def side_effects(context: WorkloadContext, changes: Sequence[Change]) -> Text:
     if context.from_manifest or not any(change.edit for change in changes):
         return ()
     if context.template_owner.kind in {"Job", "CronJob"}:
-        remade = say("A Job cannot be edited, so it is deleted and made anew, and starts over.")
+        remade = say(
+            "A Job cannot be edited, so it and its pods are deleted and made anew. {}", _SAVED
+        )
         runs = len({pod.owner for pod in context.stuck})
         backlog = say("All {} stuck runs then start at once: delete the stale ones instead.", runs)
         return joined([remade, backlog if runs > 1 else ()])
     if context.is_ownerless and spec_change(context, changes).keys() != {"tolerations"}:
-        return say("A pod cannot be edited, so it is deleted and made anew.")
+        own = [name(claim) for pod in context.stuck for claim in _ephemeral_claims(pod)]
+        claims = say(", with its ephemeral claim {}", listed(own, len(own))) if own else ()
+        return say("A pod cannot be edited, so it is deleted and made anew{}. {}", claims, _SAVED)
     if context.controller and context.controller.spec.paused:
         return say("It is paused, so nothing changes until its rollout is resumed.")
     return say("Its running pods are replaced.") if context.placed and context.controller else ()
@@ -64,9 +70,11 @@ class Commands:
 
     def for_nodes(self) -> Iterator[Text]:
         """The commands for nodes, and for whatever else belongs to the whole cluster."""
-        for name, value in filter(None, (change.new_priority_class for change in self._changes)):
+        for class_name, value in filter(
+            None, (change.new_priority_class for change in self._changes)
+        ):
             yield kubectl(
-                self._context.snapshot, "create", "priorityclass", name, f"--value={value}"
+                self._context.snapshot, "create", "priorityclass", class_name, f"--value={value}"
             )
         alike: dict[tuple[str, ...], list[str]] = {}
         for edit in (edit for change in self._changes for edit in change.node_edits):
@@ -79,10 +87,14 @@ class Commands:
         context, patch = self._context, spec_change(self._context, self._changes)
         kind, name = context.template_owner.kind.lower(), context.template_owner.name
         if revision := self._changes[0].roll_back_to:
-            target = [f"--to-revision={revision.number}"] if revision.number else []
+            if not revision.number:  # Without one, a second undo would bring the fault back.
+                yield self._kubectl("rollout", "history", f"{kind}/{name}")
+                return
             if context.controller and context.controller.spec.paused:
                 yield self._kubectl("rollout", "resume", f"{kind}/{name}")  # or undo refuses
-            yield self._kubectl("rollout", "undo", f"{kind}/{name}", *target)
+            yield self._kubectl(
+                "rollout", "undo", f"{kind}/{name}", f"--to-revision={revision.number}"
+            )
             yield from self._stuck_pods_that_stay()
         if not patch:
             return
@@ -113,23 +125,25 @@ class Commands:
         controller, kind = self._context.controller, self._context.template_owner.kind
         rolls = controller is None or rolls_by_itself(controller)
         if kind != "Deployment" and not (kind == "DaemonSet" and rolls) and self._context.stuck:
-            yield self._delete_stuck_pods()
+            yield delete_pending(self._context.snapshot, self._context.stuck)
 
     def _jobs(self) -> Iterator[Text]:
         context = self._context
         by_job = {pod.owner.name: pod.spec for pod in context.stuck if pod.owner}
         if not by_job and context.template:  # admission has refused all of its pods
             by_job = {context.owner_chain[0].name: context.template}
-        for name, spec in by_job.items():
-            job = controller_of(context.snapshot, context.namespace, Workload("Job", name))
+        for job_name, spec in by_job.items():
+            job = controller_of(context.snapshot, context.namespace, Workload("Job", job_name))
             template = job.template.spec if job and job.template else spec
             patch = nested(self._patch_for(template), *_TEMPLATE)
             if not (job and job.spec.manual_selector):
                 patch["selector"] = None
                 patch["template"]["metadata"] = {"labels": dict.fromkeys(_JOB_LABELS)}
-            yield self._remake("job", name, patch)
-        if context.stuck:
-            yield self._delete_stuck_pods()
+            # Its pods would go on running beside the new Job's.
+            own = [pod.name for pod in context.pods if pod.owner and pod.owner.name == job_name]
+            stop = self._kubectl("delete", "pod", *own, "--ignore-not-found") if own else ()
+            key, uid = (context.namespace, job_name), job.metadata.uid if job else ""
+            yield remake(context.snapshot, "job", key, uid, {"spec": patch}, stop)
 
     def _bare_pods(self) -> Iterator[Text]:
         for pod in self._context.stuck:
@@ -140,7 +154,10 @@ class Commands:
             elif patch and self._edit:
                 # The API server refuses a new pod whose matchLabelKeys are folded in already.
                 patch = patch_between(pod.spec, without_merged_label_keys(self._edit(pod.spec)))
-                yield self._remake("pod", pod.name, patch)
+                # A new pod may not use the ephemeral claims of the old one.
+                own = _ephemeral_claims(pod)
+                free = self._kubectl("delete", "pvc", *own, "--ignore-not-found") if own else ()
+                yield remake(self._context.snapshot, "pod", pod.key, pod.uid, {"spec": patch}, free)
 
     def _patch_for(self, spec: PodSpec) -> Patch:
         return patch_between(spec, self._edit(spec)) if self._edit else {}
@@ -148,20 +165,12 @@ class Commands:
     def _patch(self, kind: str, name: str, patch: Patch) -> Text:
         return self._kubectl("patch", kind, name, "-p", _json(patch))
 
-    def _remake(self, kind: str, name: str, patch: Patch) -> Text:
-        steps = (
-            ("get", kind, name, "-o", "json"),
-            ("patch", "--local", "-f", "-", "-o", "json", "-p", _json(patch)),
-            ("replace", "--force", "-f", "-"),
-        )
-        return joined((self._kubectl(*step) for step in steps), " | ")
-
-    def _delete_stuck_pods(self) -> Text:
-        names = [pod.name for pod in self._context.stuck]
-        return self._kubectl("delete", "pod", *names, "--ignore-not-found", "--wait=false")
-
     def _kubectl(self, *words: str) -> Text:
         return kubectl(self._context.snapshot, "-n", self._context.namespace, *words)
+
+
+def _ephemeral_claims(pod: Pod) -> list[str]:
+    return [f"{pod.name}-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral]
 
 
 def _node_words(edit: NodeEdit) -> tuple[str, ...]:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.owners import CONTROLLERS
-from bot.diagnosis.revisions import Revision
-from bot.diagnosis.text import Text, name, say
+from bot.diagnosis.shell import program
+from bot.diagnosis.text import Span, Text, name, say
 from bot.model.base import Object
+
+_HELM_CONFLICT = say(" Helm 4's next upgrade then needs {}.", name("--force-conflicts"))
 
 
 class _Manager(NamedTuple):
     tool: str
     release: str
     pause: tuple[str, ...] = ()  # the command that stops it from syncing
+    namespace: str = ""  # a Helm release's own
 
     @property
     def clause(self) -> Text:
@@ -41,37 +44,38 @@ def source_note(context: WorkloadContext) -> Text:
 def managed_note(edited: Object | None) -> Text:
     if manager := _manager_of(edited):
         return say(
-            "{}, so make the change in its source too, or it will be undone.", manager.clause
+            "{}, so make the change in its source too, or it will be undone.{}",
+            manager.clause,
+            _HELM_CONFLICT if manager.tool == "Helm" else (),
         )
     return ()
 
 
-def rollback_note(context: WorkloadContext, revision: Revision) -> Text:
+def rollback_note(context: WorkloadContext) -> Text:
     """How a rollback is done in the tool that manages the workload."""
     manager = _manager_of(context.controller)
     if manager is None or has_operator(context):
         return source_note(context)
+
+    def command(first: str, *words: str) -> Span:
+        return name(shlex.join([*program(first, context.policy.kube_context), *words]))
+
     if manager.tool != "Helm":
-        pause = name(shlex.join(manager.pause))
         return say(
-            "{}, and undoes a rollback by hand when it next syncs: revert that change in Git.{}",
+            "{}, and undoes a rollback by hand when it next syncs: revert that change in Git. "
+            "If that must wait, pause it first: {}.{}",
             manager.clause,
-            say(" If that must wait, pause it first: {}.", pause) if manager.pause else (),
+            command(*manager.pause),
+            " An ApplicationSet undoes that too, unless it ignores the sync policy."
+            * (manager.tool == "Argo CD"),
         )
-    helm, release = ("helm", "-n", context.namespace), manager.release or "RELEASE"
-    if not revision.is_just_before:
-        return say(
-            "{}, and the release before this one may be broken too: find the last good one with "
-            "{}, and give its number to {}.",
-            manager.clause,
-            name(shlex.join([*helm, "history", release])),
-            name("helm rollback"),
-        )
+    # A release's revisions are not the workload's, and a rollback deletes what came later.
     return say(
-        "{}: {} goes back to the previous release, with all that it holds. Mend the values "
-        "before the next upgrade.",
+        "{}, so mend its values too.{} To roll back the whole release, which deletes what later "
+        "ones added, claims too, choose a revision from {}.",
         manager.clause,
-        name(shlex.join([*helm, "rollback", release])),
+        _HELM_CONFLICT,
+        command("helm", "-n", manager.namespace, "history", manager.release),
     )
 
 
@@ -88,7 +92,8 @@ def _manager_of(managed: Object | None) -> _Manager | None:
         # An application outside Argo CD's own namespace is tracked as namespace_name.
         pause = ("argocd", "app", "set", application.replace("_", "/"), "--sync-policy", "none")
         return _Manager("Argo CD", application, pause)
-    by_helm = labels.get("app.kubernetes.io/managed-by", "").lower() == "helm"
+    # The label managed-by shows no release: `helm template` writes it too.
+    home = annotations.helm_namespace or managed.namespace
     return (
-        _Manager("Helm", annotations.helm_release) if annotations.helm_release or by_helm else None
+        _Manager("Helm", annotations.helm_release, (), home) if annotations.helm_release else None
     )

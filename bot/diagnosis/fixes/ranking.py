@@ -27,7 +27,7 @@ _FIRST_RANKS = {
     Tier.CORRECT: Rank.TYPO,
     Tier.MAKE_ROOM: Rank.MORE_ROOM,
     Tier.CONCEDE: Rank.STOP_OLD_PODS,
-    Tier.DRASTIC: Rank.DEEP_CUT,
+    Tier.DRASTIC: Rank.OTHERS_CORDON,
 }
 _KINDS_OF_ADVICE = {
     Tier.RESTORE: {FixKind.REPAIR_NODE, FixKind.WAIT},

@@ -1,8 +1,10 @@
 """Turns ranked plans into Fixes: their sentence, risk and commands."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Certainty, Plan
@@ -12,6 +14,7 @@ from bot.diagnosis.fixes.patch import REPLACE_LIST
 from bot.diagnosis.fixes.ranking import ranked
 from bot.diagnosis.fixes.simulate.disruption import disruption
 from bot.diagnosis.issue import Fix, FixOwner, Tier
+from bot.diagnosis.shell import in_context
 from bot.diagnosis.text import joined, listed, say, sentence
 
 _OPENINGS = {Certainty.PROVEN: "Fits if you", Certainty.UNTRIED: ""}
@@ -21,18 +24,21 @@ _DELAY = say("The scheduler can take five minutes to notice that the way is clea
 def fixes_for(context: WorkloadContext, finding: Finding) -> Iterator[Fix]:
     """The best first. Each is worked out only when it is reached."""
     for tier, step in ranked(context, finding):
-        if isinstance(step, Plan):
-            yield _fix(context, step, tier)
-        else:
-            yield Fix(
-                step.summary,
-                step.owner,
-                commands=step.commands,
-                risk=step.risk,
-                source_note=managed_note(step.edits),
-                kinds=step.kinds,
-                tier=tier,
-            )
+        fix = _fix(context, step, tier) if isinstance(step, Plan) else _advised(step, tier)
+        lines = (in_context(line, context.policy.kube_context) for line in fix.commands)
+        yield replace(fix, commands=tuple(lines))
+
+
+def _advised(step: Advice, tier: Tier) -> Fix:
+    return Fix(
+        step.summary,
+        step.owner,
+        commands=step.commands,
+        risk=step.risk,
+        source_note=managed_note(step.edits),
+        kinds=step.kinds,
+        tier=tier,
+    )
 
 
 def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
@@ -40,7 +46,7 @@ def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
     commands = Commands(context, changes)
     patch = spec_change(context, changes)
     revision = changes[0].roll_back_to
-    note = rollback_note(context, revision) if revision else source_note(context) if patch else ()
+    note = rollback_note(context) if revision else source_note(context) if patch else ()
     action = listed([change.phrase for change in changes], len(changes))
     risks = [disruption(context, changes), *(change.risk for change in changes)]
     risks += [side_effects(context, changes), _DELAY if certainty is Certainty.DELAYED else ()]

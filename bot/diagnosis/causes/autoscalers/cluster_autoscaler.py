@@ -32,8 +32,9 @@ from bot.diagnosis.causes.autoscalers.stopped_groups import (
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.issue import FixKind, FixOwner, SharedCause
-from bot.diagnosis.phrases import kubectl, quote
+from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, joined, name, say
 from bot.model import Snapshot
 from bot.model.node_pools import AUTOSCALER_STATUS

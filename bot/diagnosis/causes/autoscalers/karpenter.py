@@ -40,11 +40,11 @@ from bot.diagnosis.causes.autoscalers.node_claims import (
 )
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.unit_slips import UnitSlip
+from bot.diagnosis.conventions import is_system_taint
 from bot.diagnosis.issue import Cause, FixKind, SharedCause
 from bot.diagnosis.phrases import quote, requirement, requirements
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.spelling import near_misses
-from bot.diagnosis.taint_kinds import is_system_taint
 from bot.diagnosis.text import Text, amount, counted, joined, listed, measure, name, say, taint
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.model import Snapshot

@@ -15,8 +15,9 @@ from bot.diagnosis.causes.autoscalers.events import (
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
-from bot.diagnosis.phrases import kubectl, quote
+from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, joined, name, node, say, taint
 from bot.model import Snapshot
 from bot.model.base import Condition, find_condition

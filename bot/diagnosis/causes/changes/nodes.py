@@ -6,10 +6,15 @@ from typing import NamedTuple
 
 from bot.diagnosis.causes.node_health import is_drained, is_long_standing, taint_time
 from bot.diagnosis.context import DEADLINE, WorkloadContext
+from bot.diagnosis.conventions import (
+    is_control_plane,
+    is_reclaim_taint,
+    is_system_taint,
+    is_temporary_taint,
+)
 from bot.diagnosis.issue import ChangeKind, RecentChange
 from bot.diagnosis.phrases import label
 from bot.diagnosis.pod_fit import PodFit, is_well_known_label
-from bot.diagnosis.taint_kinds import is_reclaim_taint, is_system_taint, is_temporary_taint
 from bot.diagnosis.text import joined, listed, node, say, taint
 from bot.fit.node_affinity import NAME_FIELD, NodeAffinityUnmet, alternatives
 from bot.fit.node_unschedulable import Cordoned
@@ -96,6 +101,7 @@ def edits_under_replicas(pod_fit: PodFit) -> Iterator[LostLabel | AddedTaint]:
                 or is_explained
                 or _are_karpenters(members)
                 or is_system_taint(blocker.taint.key)
+                or is_control_plane(nodes, hosts & blocker.nodes)
             )
             added = next(iter(evicting.values()), blocker.taint)
             ago = context.ago(added.time_added) if evicting else ""

@@ -22,11 +22,12 @@ from bot.diagnosis.causes.not_created import ExceededQuota
 from bot.diagnosis.causes.volumes import is_from_template
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, ChangeKind, FixKind, FixOwner, RecentChange
-from bot.diagnosis.phrases import kubectl, pod_name
+from bot.diagnosis.phrases import pod_name
 from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.quotas import quota_allows
 from bot.diagnosis.revisions import Revision
+from bot.diagnosis.shell import delete_pending
 from bot.diagnosis.text import Text, joined, listed, plain, say
 from bot.fit.filters import feasible_nodes
 from bot.fit.node_resources_fit import ResourceShortage
@@ -74,7 +75,7 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
     is_paused = context.controller is not None and context.controller.spec.paused
     is_deadlock = any(isinstance(fact, OwnVolumeDeadlock) for fact in finding.evidence)
     stalled = StalledRollout(
-        previous._replace(is_just_before=not since),
+        previous,
         is_to_blame,
         is_paused,
         is_mostly_done=0 < len(serving) < len(context.ready) - len(serving),
@@ -248,7 +249,7 @@ def _with_stale_pod(context: WorkloadContext, finding: Finding) -> Finding | Non
             pod_name(pod, context.namespace),
         ),
         FixOwner.TEAM,
-        kubectl(context.snapshot, "-n", context.namespace, "delete", "pod", pod.name),
+        delete_pending(context.snapshot, [pod]),
     )
     return replace(
         finding,

@@ -17,8 +17,9 @@ from bot.diagnosis.causes.kueue.obstacles import (
 from bot.diagnosis.causes.kueue.quota import Shortfall, line_of, shortfalls
 from bot.diagnosis.causes.kueue.too_large import larger_than_nodes, larger_than_queue
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SuppressionReason, Tier
-from bot.diagnosis.phrases import patch_json, quote, workload_name
+from bot.diagnosis.phrases import quote, workload_name
 from bot.diagnosis.scheduler_reasons import meaning
+from bot.diagnosis.shell import patch_json
 from bot.diagnosis.text import (
     Text,
     amount,

@@ -12,7 +12,7 @@ from bot.diagnosis.causes.kueue.obstacles import GROUP, Queued
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, Workload
 from bot.diagnosis.owners import CONTROLLERS, owners_from, pods_by_workload
-from bot.diagnosis.phrases import kubectl
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import name, say
 from bot.model import Snapshot
 from bot.model.base import EPOCH, find_condition

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
-from bot.diagnosis.phrases import kubectl, namespace_name, patch_json, quote, requirements
+from bot.diagnosis.phrases import namespace_name, quote, requirements
+from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.spelling import is_respelling, near_misses
 from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot

@@ -7,7 +7,7 @@ from bot.diagnosis.causes.kueue.obstacles import Queued, never, patch_queue, set
 from bot.diagnosis.causes.kueue.quota import Shortfall, demand_of
 from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
-from bot.diagnosis.phrases import patch_json
+from bot.diagnosis.shell import patch_json
 from bot.diagnosis.text import Text, amount, joined, listed, measure, name, resource, say
 from bot.model.podspec import requests_of
 from bot.model.quantities import exact_quantity

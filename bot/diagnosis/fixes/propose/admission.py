@@ -12,9 +12,10 @@ from bot.diagnosis.causes.deadlocks import OwnWebhookDeadlock
 from bot.diagnosis.causes.not_created import ExceededQuota
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, namespace_name, patch_json
+from bot.diagnosis.phrases import namespace_name
 from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.quotas import quota_usage
+from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.text import Role, Span, Text, joined, listed, name, resource, say
 from bot.model.policies import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
 from bot.model.quantities import UNIT, exact_quantity, parse_quantity

@@ -11,7 +11,8 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.patch import nested, patch_between
 from bot.diagnosis.fixes.propose.taints import toleration_for
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, patch_json, requirements
+from bot.diagnosis.phrases import requirements
+from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.text import listed, node, resource, say, taint
 from bot.fit.node_affinity import alternatives
 

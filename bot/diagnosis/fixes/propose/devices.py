@@ -11,7 +11,7 @@ from bot.diagnosis.causes.devices import (
 from bot.diagnosis.causes.held_devices import HeldDevices
 from bot.diagnosis.causes.missing_device_claims import NEXT_STEPS
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, listed, name, per_reader, resource, say
 from bot.fit.devices.claims import DeviceProblem, classes_by_resource
 from bot.fit.devices.inventory import inventory_of

@@ -10,7 +10,8 @@ from bot.diagnosis.causes.held_room import HeldRoom
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.holders import is_idle, pods_of
 from bot.diagnosis.issue import FixKind, FixOwner, Holder, Tier
-from bot.diagnosis.phrases import kubectl, pod_name
+from bot.diagnosis.phrases import pod_name
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, amount, measure, per_reader, resource, say
 from bot.fit.filters import feasible_nodes
 from bot.model.pods import Pod

@@ -10,6 +10,7 @@ from bot.diagnosis.causes.node_health import (
     CordonedNode,
     UnhealthyNode,
     cordon_reason,
+    is_left_behind,
     is_long_standing,
     repair_node,
 )
@@ -31,7 +32,9 @@ def repair(cause: UnhealthyNode) -> Iterator[Advice]:
 
 
 def uncordon(cause: CordonedNode) -> Iterator[Candidate]:
-    names = [host.name for host in cause.group.members if not cordon_reason(cause.context, host)]
+    hosts = [host for host in cause.group.members if not cordon_reason(cause.context, host)]
+    left = [host for host in hosts if is_left_behind(cause.context, host)]
+    names = [host.name for host in left or hosts]
 
     def step(index: int) -> Change:
         chosen = names[: index + 1]
@@ -49,6 +52,7 @@ def uncordon(cause: CordonedNode) -> Iterator[Candidate]:
     yield from moves
     if names:
         rank = Rank.OLD_CORDON if is_old or moves else Rank.RESTORE_NODE
+        rank = rank if left else Rank.OTHERS_CORDON
         yield Candidate(FixKind.UNCORDON, rank, names[0], step, len(names))
 
 

@@ -29,15 +29,16 @@ from bot.diagnosis.causes.autoscalers.karpenter import (
 )
 from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch, read_karpenter_log
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.conventions import is_start_up_taint, is_system_taint, is_temporary_taint
 from bot.diagnosis.fixes.candidate import Candidate, Rank
 from bot.diagnosis.fixes.propose.node_groups import after_unit
 from bot.diagnosis.fixes.propose.node_selectors import corrected_selector
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, patch_json, requirement
+from bot.diagnosis.phrases import requirement
 from bot.diagnosis.pod_fit import PLATFORM_LABELS, is_device
+from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.spelling import is_respelling, near_misses
-from bot.diagnosis.taint_kinds import is_start_up_taint, is_system_taint, is_temporary_taint
 from bot.diagnosis.text import Text, counted, joined, listed, measure, name, say, taint
 from bot.model import Snapshot
 from bot.model.base import Condition

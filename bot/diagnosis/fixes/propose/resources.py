@@ -14,10 +14,11 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.daemons import make_room_for_daemon
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
-from bot.diagnosis.phrases import kubectl, requirements
+from bot.diagnosis.phrases import requirements
 from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.revisions import current_pod
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import (
     Role,
     Span,

@@ -17,7 +17,7 @@ from bot.model.workloads import Deployment
 
 def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
     revision = rollout.previous
-    target = f"revision {revision.number}" if revision.number else "the revision before"
+    target = f"revision {revision.number}" if revision.number else "the last revision that ran"
     change = Change(
         say("resume it and roll back to {}" if rollout.is_paused else "roll back to {}", target),
         say(

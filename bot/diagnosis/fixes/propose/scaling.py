@@ -60,7 +60,10 @@ def fewer_replicas(context: WorkloadContext) -> Iterator[Candidate]:
     wrong_ones_go = controller.kind == "StatefulSet" and {pod.name for pod in context.placed} != {
         f"{controller.name}-{ordinal}" for ordinal in range(kept)
     }
-    if not (autoscaled or mid_rollout or wrong_ones_go):
+    deletes_claims = (
+        controller.spec.persistent_volume_claim_retention_policy.when_scaled == "Delete"
+    )
+    if not (autoscaled or mid_rollout or wrong_ones_go or deletes_claims):
         stateful = controller.kind == "StatefulSet"
         quorum = (
             " A database may lose its quorum, or the data of those members." if stateful else ""

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.changes.nodes import AddedTaint
 from bot.diagnosis.causes.taints import UntoleratedTaint
+from bot.diagnosis.conventions import CONTROL_PLANE_TAINTS, is_temporary_taint, is_unfit_taint
 from bot.diagnosis.fixes.candidate import Candidate, Change, NodeEdit, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import kubectl, pod_name
+from bot.diagnosis.phrases import pod_name
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.taint_kinds import CONTROL_PLANE_TAINTS, is_temporary_taint, is_unfit_taint
+from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import listed, node, say, taint
 from bot.fit.node_affinity import alternatives
 from bot.fit.taint_toleration import Tainted
@@ -65,7 +66,7 @@ def tolerate(cause: UntoleratedTaint) -> Iterator[Candidate]:
     )
 
 
-def advise(cause: UntoleratedTaint) -> Iterator[Advice]:
+def advise(cause: UntoleratedTaint) -> Iterator[Advice | Candidate]:
     host, about = cause.group.first.name, taint(cause.blocker.taint.label)
     describe = kubectl(cause.snapshot, "describe", "node", host)
     if cause.taint_advice:
@@ -95,6 +96,13 @@ def advise(cause: UntoleratedTaint) -> Iterator[Advice]:
             "its manifest or chart up to date, and if not, take that out of its selector."
         )
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
+    elif cause.blocker.taint.key in CONTROL_PLANE_TAINTS and len(cause.pod_fit.nodes) == 1:
+        change = Change(
+            say("take the taint {} off {}, the cluster's only node", about, node(host)),
+            say("Workloads then compete with the control plane for that machine."),
+            node_edits=tuple(NodeEdit(host, remove_taint=one) for one in cause.blocker.taints),
+        )
+        yield Candidate.single(FixKind.REMOVE_TAINT, Rank.MISSING_TOLERATION, host, change)
     elif cause.is_for_system:
         summary = say("Add a worker node: ordinary pods do not belong there.")
         yield advice(FixKind.ADD_NODES, summary, FixOwner.ADMIN)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.topology_spread import MissingSpreadLabel, SpreadSkew
+from bot.diagnosis.conventions import is_system_taint
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import label
-from bot.diagnosis.taint_kinds import is_system_taint
 from bot.diagnosis.text import counted, name, say
 from bot.fit.scheduler_version import predates_1_24
 from bot.fit.taint_toleration import Tainted

@@ -18,7 +18,8 @@ from bot.diagnosis.causes.volumes import (
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.managed_by import has_operator
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
-from bot.diagnosis.phrases import kubectl, patch_json, pod_name, requirements
+from bot.diagnosis.phrases import pod_name, requirements
+from bot.diagnosis.shell import delete_pending, if_unchanged, in_turn, kubectl, patch_json
 from bot.diagnosis.text import Text, amount, listed, name, node, say
 from bot.fit.claims import volume_of
 from bot.fit.volume_binding import ClaimProblem
@@ -122,7 +123,9 @@ def give_up_volume(context: WorkloadContext, stranded: StrandedClaim) -> Iterato
     pod, claims, host = stranded
     delete = partial(kubectl, context.snapshot, "-n", pod.namespace, "delete")
     is_remade = all(is_from_template(context, pod, claim) for claim in claims)
-    commands = [delete("pvc", *claims, "--wait=false"), delete("pod", pod.name)]
+    # Run again, it would delete the new claims.
+    unchanged = if_unchanged(context.snapshot, "pod", pod.key, pod.uid)
+    commands = [in_turn(unchanged, delete("pvc", *claims, "--wait=false"), delete("pod", pod.name))]
     noun, each = ("claim", "it") if len(claims) == 1 else ("claims", "them")
     if is_remade:
         then = say("the pod, so that they are made anew")
@@ -220,7 +223,7 @@ def _remake_claim(cause: UnusableClaim) -> Advice:
             name(cause.blocker.name),
         ),
         FixOwner.TEAM,
-        kubectl(cause.snapshot, "-n", pod.namespace, "delete", "pod", pod.name),
+        delete_pending(cause.snapshot, [pod]),
         risk=say("The new claim starts empty. To use a volume that was kept, create it by hand."),
     )
 

@@ -1,0 +1,82 @@
+"""Shell lines. Each does what its sentence says, also when it is run twice or fails half way."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from functools import partial
+
+from bot.diagnosis.phrases import with_nodes_marked
+from bot.diagnosis.text import Role, Span, Text, joined, say
+from bot.model.base import Key
+from bot.model.pods import Pod
+from bot.model.snapshot import Snapshot
+
+_KUBECTL = Span(Role.PROGRAM, "kubectl")
+_CONTEXT_FLAGS = {"kubectl": "--context", "helm": "--kube-context", "flux": "--context"}
+
+
+def kubectl(snapshot: Snapshot, *words: str) -> Text:
+    """One quoted shell line, with the nodes in it marked."""
+    return (_KUBECTL, *with_nodes_marked(f" {shlex.join(words)}", snapshot))
+
+
+def patch_json(patch: object) -> str:
+    return json.dumps(patch, separators=(",", ":"))
+
+
+def program(command: str, context: str | None) -> list[str]:
+    flag = context and _CONTEXT_FLAGS.get(command)
+    return [command, f"{flag}={context}"] if flag else [command]
+
+
+def in_context(line: Text, context: str | None) -> Text:
+    """The line with its cluster named, so that the reader's current context does not matter."""
+    named = Span(Role.TEXT, shlex.join(program("kubectl", context)))
+    return tuple(named if span.role is Role.PROGRAM else span for span in line)
+
+
+def in_turn(*lines: Text) -> Text:
+    """One line, which stops at the first that fails."""
+    return joined(lines, " && ")
+
+
+def if_unchanged(snapshot: Snapshot, kind: str, key: Key, uid: str) -> Text:
+    """Fails once another object has taken this one's name, so that a second run harms nothing."""
+    namespace, object_name = key
+    test = f"--for=jsonpath={{.metadata.uid}}={uid}"
+    words = "-n", namespace, "wait", f"{kind}/{object_name}", test, "--timeout=0"
+    return kubectl(snapshot, *words) if uid else ()
+
+
+def remake(
+    snapshot: Snapshot, kind: str, key: Key, uid: str, patch: object, *between: Text
+) -> Text:
+    """Makes an object anew with a change that it refuses in place. What it owns stays.
+
+    The changed copy is in a file of the working directory until the new object exists.
+    """
+    namespace, object_name = key
+    here = partial(kubectl, snapshot, "-n", namespace)
+    changed = here("patch", "--local", "-f", "-", "-o", "json", "-p", patch_json(patch))
+    return in_turn(
+        if_unchanged(snapshot, kind, key, uid),
+        say("saved=$(mktemp {})", shlex.quote(f"./{kind}-{object_name}.XXXXXX")),
+        say('{} | {} > "$saved"', here("get", kind, object_name, "-o", "json"), changed),
+        here("delete", kind, object_name, "--cascade=orphan"),
+        *between,
+        say('{} "$saved"', here("create", "-f")),
+        say('rm "$saved"'),
+    )
+
+
+def delete_pending(snapshot: Snapshot, pods: Sequence[Pod]) -> Text:
+    """Deletes stuck pods. A StatefulSet reuses their names, so its own go only while Pending."""
+    delete = partial(kubectl, snapshot, "-n", pods[0].namespace, "delete", "pod")
+    names = [pod.name for pod in pods]
+    if not (pods[0].owner and pods[0].owner.kind == "StatefulSet"):
+        return delete(*names, "--ignore-not-found", "--wait=false")
+    pending = "--field-selector=status.phase=Pending"
+    if len(names) == 1:
+        return delete(f"{pending},metadata.name={names[0]}", "--wait=false")
+    named = f"statefulset.kubernetes.io/pod-name in ({','.join(names)})"
+    return delete("-l", named, pending, "--wait=false")

@@ -1,0 +1,76 @@
+"""What the suggested commands name, and what they leave alone."""
+
+import shlex
+from itertools import pairwise
+
+import pytest
+
+from bot.diagnosis import Cause, Policy
+from bot.diagnosis.text import plain
+from tests.diagnosis.examples import N1
+from tests.support.builders import ago, apart_from, deployment, event, node, pod, workload
+from tests.support.rollouts import rolled
+from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
+
+TAINTED = node("n1", taints=["team=ml"])
+HELM = {"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "releases"}
+
+
+def first_fix(*objects, **options):
+    return next(the_issue(*objects, **options).fixes())
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Job"])
+@pytest.mark.parametrize("context", [None, "prod", "it's $(prod)"])
+def test_every_kubectl_names_the_context(kind, context):
+    fix = first_fix(TAINTED, with_pods(workload(kind)), policy=Policy(kube_context=context))
+    words = [word for line in fix.commands for word in shlex.split(plain(line))]
+
+    after = {following for word, following in pairwise(words) if word == "kubectl"}
+    assert after == {f"--context={context}" if context else "-n"}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "command"),
+    [
+        ({"annotations": HELM}, "helm --kube-context=prod -n releases history shop"),
+        (
+            {"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}},
+            "flux --context=prod -n flux-system suspend kustomization shop",
+        ),
+        ({"labels": {"app.kubernetes.io/managed-by": "Helm"}}, None),
+    ],
+)
+def test_a_rollback_names_only_the_tool_that_has_a_release(metadata, command):
+    objects = rolled({}, {"cpu": 8})
+    objects[0]["metadata"] |= metadata
+    fix = first_fix(N1, objects, policy=Policy(kube_context="prod"))
+
+    assert marked(fix.source_note)[-1:] == ([command] if command else [])
+
+
+@pytest.mark.parametrize("when_scaled", ["Retain", "Delete"])
+def test_a_statefulset_is_not_scaled_down_if_that_deletes_claims(when_scaled):
+    policy = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled}}
+    made = workload("StatefulSet", replicas=2, affinity=apart_from("web"), extra=policy)
+    issue = the_issue(N1, with_pods(made, on=["n1"]))
+
+    assert (("fewer-replicas",) in outlines(issue)) == (when_scaled == "Retain")
+
+
+def test_a_revision_without_a_number_is_not_guessed():
+    fix = first_fix(N1, rolled({}, {"cpu": 8}), unreadable=["ReplicaSet"])
+
+    assert "undo" not in plain(fix.commands[0])
+
+
+@pytest.mark.parametrize("reason", ["OutOfcpu", "OutOfnvidia.com/gpu", "SysctlForbidden"])
+@pytest.mark.parametrize("is_accepted_since", [False, True])
+def test_pods_that_the_kubelet_refuses_are_stuck(reason, is_accepted_since):
+    made, replica_set, running, _ = with_pods(deployment(replicas=2), on=["n1"])
+    at = ago(hours=2) if is_accepted_since else ago(minutes=1)
+    found = issues(N1, made, replica_set, running, event(pod("web-abc-x"), reason, "No.", at))
+
+    assert [(one.cause, one.stuck) for one in found] == [(Cause.CONFIGURATION, 1)] * (
+        not is_accepted_since
+    )

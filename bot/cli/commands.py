@@ -53,7 +53,7 @@ def _cluster_options(command: F) -> F:
         "recordings",
         metavar="FILE",
         multiple=True,
-        help="Read a bundle, or `kubectl get -o json|yaml` output; - is standard input.",
+        help="Read a bundle or a dump: a file, a folder or an archive; - is standard input.",
     )
     return context(recorded(command))
 

@@ -49,9 +49,10 @@ def explain_stuck(
         for issue in diagnose(snapshot, now, policy, namespaces or None)
         if lookup.covers(issue.namespace, issue.workload)
     ]
+    typed = flagged or [word.partition("/")[0] for word in words]
     if not issues:
-        source.require_pods_in(snapshot, namespaces, now)
-    _require_known(snapshot, lookup, flagged or [word.partition("/")[0] for word in words])
+        source.require_pods_in(snapshot, namespaces or snapshot.namespaces & {*typed}, now)
+    _require_known(snapshot, lookup, typed)
     if lookup.reading:
         click.echo(printable(plain(lookup.reading)), err=True)
     if output == "json":
@@ -68,7 +69,7 @@ def explain_stuck(
     else:
         _print(issues, [*map(str, lookup.targets)] or sorted(snapshot.scope or ()), now)
     if not namespaces and snapshot.scope is not None:
-        click.echo("I may read pods in only some namespaces, so others were not checked.", err=True)
+        click.echo("I see the pods of only some namespaces, so others were not checked.", err=True)
     return 1 if issues else 0
 
 

@@ -14,12 +14,14 @@ from bot.cluster.bundle import OnObject
 from bot.cluster.files import read_recording
 from bot.diagnosis import Policy, diagnose
 from bot.model import Snapshot, UserError
+from bot.model.base import EPOCH, Key
 from bot.model.workloads import Controller, CronJob, DaemonSet, Deployment, StatefulSet
 
 if TYPE_CHECKING:
     from bot.cluster.connection import Connection
 
 _MOST_PROBLEMS_SHOWN = 5
+_DUMP_ALL = "So I cannot tell what room is free. Dump all namespaces, with -A."
 _ADD_PODS = (
     "Add the output of `kubectl get pods -A -o json`, and mind its errors: it writes an empty "
     "list even when it is Forbidden."
@@ -30,7 +32,9 @@ _ADD_PODS = (
 class SnapshotSource:
     context: str | None
     recordings: Sequence[str]
-    is_bundle = False  # known once it is read
+    # These are known once it is read.
+    is_bundle = False
+    accounts: frozenset[Key] = frozenset()  # the ServiceAccounts of a dump
 
     def __post_init__(self) -> None:
         if self.context and self.recordings:
@@ -54,6 +58,8 @@ class SnapshotSource:
         if not self.recordings or (self.is_bundle and not snapshot.taken_at):
             return
         for namespace in sorted(namespaces):
+            if snapshot.scope is not None and namespace not in snapshot.scope:
+                raise UserError(f"The files hold no pods of {namespace}. {_ADD_PODS}")
             wanting = _never_without_pods(snapshot, namespace)
             if not wanting or any(snapshot.pods_in(namespace)):
                 continue
@@ -76,11 +82,13 @@ class SnapshotSource:
     ) -> tuple[Snapshot, datetime]:
         if self.recordings:
             problems: list[str] = []
-            snapshot, time, self.is_bundle = read_recording(
-                self.recordings, problems.append, on_object
-            )
+            found = read_recording(self.recordings, problems.append, on_object)
+            self.is_bundle, self.accounts = found.is_bundle, found.accounts
             _report(problems)
-            return snapshot, time or datetime.now(UTC)
+            _require_applied(found.snapshot)
+            if found.missing_pods:
+                click.echo(f"The files lack some pods: {found.missing_pods}. {_DUMP_ALL}", err=True)
+            return found.snapshot, found.time or datetime.now(UTC)
 
         from bot.cluster.fetch import read_cluster
 
@@ -118,6 +126,17 @@ def require_pods(snapshot: Snapshot) -> None:
     raise UserError(f"The files hold no pods, {cause}. {_ADD_PODS}")
 
 
+def _require_applied(snapshot: Snapshot) -> None:
+    """Rejects pods that no cluster has seen, since they would all seem to be stuck."""
+    pods = (pod for pods in snapshot.pods_by_namespace.values() for pod in pods.values())
+    have_run = any(pod.node_name or pod.refusal or pod.created > EPOCH for pod in pods)
+    if snapshot.pods_by_namespace and not have_run:
+        raise UserError(
+            "The files hold manifests that were never applied, and no dump of a cluster. "
+            "`pending-bot check -f` says whether they would run."
+        )
+
+
 def _never_without_pods(snapshot: Snapshot, namespace: str) -> list[Controller]:
     """No Job is among them, since it has none while it backs off, or once it has ended."""
     daemons = snapshot.all(DaemonSet, namespace)
@@ -141,4 +160,4 @@ def _report(problems: list[str]) -> None:
     for problem in problems[:_MOST_PROBLEMS_SHOWN]:
         click.echo(printable(problem), err=True)
     if more := problems[_MOST_PROBLEMS_SHOWN:]:
-        click.echo(f"Other objects that cannot be read in full: {len(more):,}.", err=True)
+        click.echo(f"Other objects and files that cannot be read in full: {len(more):,}.", err=True)

@@ -1,6 +1,6 @@
 """Unpacks files into their objects, whether they hold one, a list, an array or a stream."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,6 +8,7 @@ import msgspec
 
 from bot.cluster import syntax
 from bot.cluster.bundle import Coverage
+from bot.cluster.walk import REMEDY, File
 from bot.model import KINDS, Kind, UserError
 
 T = TypeVar("T")
@@ -86,19 +87,19 @@ class Document:
 OnList = Callable[[Document, str], None]  # a list that has been read, and the kind of its items
 
 
-def documents_in(sources: Sequence[str], on_list: OnList = lambda *_: None) -> Iterator[Document]:
-    for source in dict.fromkeys(sources):
-        parsed = syntax.parse(source)
-        if not parsed:  # A failed kubectl leaves such a file, which must not read as "all clear".
-            raise UserError(f"{syntax.name_of(source)} holds no Kubernetes object. {syntax.REMEDY}")
-        for body, line in parsed:
-            try:
-                yield from _unpack(source, line, body, Header(), on_list)
-            except RecursionError:
-                raise syntax.error_at(source, line, syntax.TOO_DEEP) from None
-            except ValueError as error:
-                problem = f"not a Kubernetes object ({error}). {syntax.REMEDY}"
-                raise syntax.error_at(source, line, problem) from error
+def documents_in(file: File, on_list: OnList = lambda *_: None) -> Iterator[Document]:
+    parsed = syntax.parse(file)
+    # A failed kubectl leaves such a file, which must not read as "all clear".
+    if not parsed and not file.is_member:
+        raise UserError(f"{file.name} holds no Kubernetes object. {REMEDY}")
+    for body, line in parsed:
+        try:
+            yield from _unpack(file.name, line, body, Header(), on_list)
+        except RecursionError:
+            raise syntax.error_at(file.name, line, syntax.TOO_DEEP) from None
+        except ValueError as error:
+            problem = f"not a Kubernetes object ({error}). {REMEDY}"
+            raise syntax.error_at(file.name, line, problem) from error
 
 
 def _unpack(

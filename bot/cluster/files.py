@@ -1,9 +1,9 @@
-"""Reads manifests, bundles, and what `kubectl get` prints as JSON or YAML."""
+"""Reads manifests, bundles, what `kubectl get` prints, and collectors' dumps."""
 
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,26 +12,38 @@ from msgspec.structs import replace
 from bot.cluster.bundle import Coverage, OnObject
 from bot.cluster.documents import Document, decode, documents_in, kind_named
 from bot.cluster.lenient_decode import ODDITIES, salvaged
-from bot.cluster.timestamps import ObjectTimestamps
-from bot.model import KINDS, Kind, KubeObject, Snapshot, Store
-from bot.model.base import EPOCH
+from bot.cluster.missing_pods import PodEvidence
+from bot.cluster.timestamps import DumpClock, ObjectTimestamps
+from bot.cluster.walk import REMEDY, File, files_in
+from bot.model import KINDS, Kind, KubeObject, Snapshot, Store, UserError
+from bot.model.base import Key
 from bot.model.pods import Pod
 
 log = logging.getLogger(__name__)
 
 _DUMP_AGAIN = "Dump the cluster again, with `pending-bot bundle` or `kubectl get -A -o json`."
-_MOST_CLOCK_ERROR = timedelta(days=366)
 
 
 class Recording(NamedTuple):
     snapshot: Snapshot
     time: datetime | None
     is_bundle: bool = False
+    missing_pods: str = ""  # what shows that some are. The snapshot then has a scope.
+    accounts: frozenset[Key] = frozenset()  # ServiceAccounts, which are in no snapshot
 
 
 def read_documents(sources: Sequence[str]) -> list[dict[str, Any]]:
-    """Every object, of whatever kind, with lists unpacked. A source is a path or "-"."""
-    return [document.as_dict() for document in documents_in(sources)]
+    """Every object, of whatever kind, with lists unpacked. A source is a path or "-".
+
+    Of a folder it reads what kubectl would, and a file that is no object is an error.
+    """
+    documents = []
+    for source in dict.fromkeys(sources):
+        files = [file for file in files_in(source) if file.has_object_suffix or not file.is_member]
+        if not files:
+            raise UserError(f"{source} holds no YAML or JSON file: name a folder of manifests.")
+        documents += [document.as_dict() for file in files for document in documents_in(file)]
+    return documents
 
 
 def read_files(sources: Sequence[str]) -> Snapshot:
@@ -46,8 +58,9 @@ def read_recording(
 ) -> Recording:
     """An object that cannot be read in full is reported to `on_odd`, and spoils no other."""
     reader = _Reader(on_odd, on_object)
-    for document in documents_in(sources, reader.add_list):
-        reader.add(document)
+    for source in dict.fromkeys(sources):
+        if not sum(map(reader.add_file, files_in(source))):
+            raise UserError(f"{source} holds no Kubernetes object. {REMEDY}")
     return reader.finish()
 
 
@@ -56,16 +69,34 @@ class _Reader:
         self._on_odd, self._on_object = on_odd, on_object
         self._store = Store()
         self._present: set[str] = set()
+        self._accounts: set[Key] = set()
         self._bundles: list[Coverage] = []
-        self._newest = EPOCH
-        self._latest_credible = datetime.now(UTC) + _MOST_CLOCK_ERROR
+        self._clock, self._evidence = DumpClock(), PodEvidence()
         # The pages of one list have the same kind and resource version.
         self._continued: dict[tuple[str, str], Document] = {}
         self._ended: set[tuple[str, str]] = set()
 
-    def add(self, document: Document) -> None:
+    def add_file(self, file: File) -> bool:
+        """Whether it was read. A collector writes much beside objects, which is passed over."""
+        self._clock.add_file(file)
+        if not file.may_hold_objects or (file.is_member and b"kind" not in file.data):
+            return False
+        try:
+            for document in documents_in(file, self._add_list):
+                self._add(document)
+        except UserError as error:
+            if not file.is_member:
+                raise
+            if file.has_object_suffix and b"apiVersion" in file.data:
+                self._on_odd(f"Passed over: {error}")
+            return False
+        return True
+
+    def _add(self, document: Document) -> None:
         _require_object(document)
         times: list[datetime] = []
+        if (document.header.api_version, document.header.kind) == ("v1", "ServiceAccount"):
+            self._accounts.add((str(document.metadata.namespace), str(document.metadata.name)))
         if (kind := document.kind) is None:
             with suppress(ValueError):  # A custom resource's status can have any shape.
                 times = _timestamps(document.body)
@@ -73,11 +104,13 @@ class _Reader:
             decoded, times = found
             self._store.put(decoded)
             self._present.add(kind.name)
+            self._evidence.add(document)
             if self._on_object:
                 self._on_object(kind, document.as_dict, decoded)
-        self._newest = max([self._newest, *(at for at in times if at < self._latest_credible)])
+        self._clock.add(times)
 
-    def add_list(self, list_: Document, item_kind: str) -> None:
+    def _add_list(self, list_: Document, item_kind: str) -> None:
+        self._evidence.add_list(list_)
         header, identity = list_.header, (item_kind, str(list_.metadata.resource_version))
         if list_.metadata.continue_:
             self._continued[identity] = list_
@@ -101,8 +134,12 @@ class _Reader:
             return self._as_bundled()
         known = frozenset(self._present)
         expected = {name for name, kind in KINDS.items() if kind.optional and kind.built_in}
-        time = self._newest.astimezone(UTC) if self._newest > EPOCH else None
-        return Recording(self._store.snapshot(known, None, time, frozenset(expected - known)), time)
+        time, unread = self._clock.time, frozenset(expected - known)
+        snapshot = self._store.snapshot(known, None, time, unread)
+        if missing := self._evidence.of_missing_pods(snapshot):
+            scope = frozenset(snapshot.pods_by_namespace)
+            snapshot = self._store.snapshot(known, scope, time, unread)
+        return Recording(snapshot, time, False, missing, frozenset(self._accounts))
 
     def _as_bundled(self) -> Recording:
         """The snapshot that was bundled. A live one has no `taken_at`, which marks a dump."""

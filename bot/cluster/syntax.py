@@ -1,25 +1,21 @@
-"""Parses a file into JSON or YAML documents, within limits on size, depth and aliases."""
+"""Parses a file into JSON or YAML documents, within limits on depth and aliases."""
 
-import json
-import sys
+import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 import yaml
 
+from bot.cluster.walk import MIB, REMEDY, File, is_json
 from bot.model import UserError
 
-MIB = 2**20
-MAX_JSON_BYTES = 2048 * MIB
-MAX_YAML_BYTES = 64 * MIB  # It takes far more time and memory than JSON.
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 
-REMEDY = "Give manifests, or what `kubectl get -o json` or `-o yaml` prints."
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep. {REMEDY}"
 TOO_ALIASED = f"its aliases expand to over {MAX_ALIASED_VALUES:,} values. Use fewer."
+
+_LOGS_START = re.compile(rb"\n==== START logs for (.*) ====")
 
 # A document and the line on which it begins. JSON stays raw, to be decoded straight into its kind.
 Located = tuple[object, int]
@@ -34,19 +30,15 @@ for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
 
 
-def name_of(source: str) -> str:
-    return "standard input" if source == "-" else source
-
-
 def error_at(source: str, line: int | None, problem: str) -> UserError:
-    place = f"{name_of(source)}, line {line}" if line else name_of(source)
+    place = f"{source}, line {line}" if line else source
     return UserError(" ".join(f"{place}: {problem}".split()))
 
 
-def parse(source: str) -> list[Located]:
-    """Returns the documents that are not empty, from a path or, for "-", standard input."""
-    data = _read(source)
-    if not _looks_like_json(data):
+def parse(file: File) -> list[Located]:
+    """Returns the documents that are not empty."""
+    source, data = file.name, _without_logs(file)
+    if not is_json(data):
         return _parse_yaml(source, data)
     try:
         return list(_parse_json(source, data))
@@ -60,38 +52,19 @@ def parse(source: str) -> list[Located]:
             raise error from None
 
 
-def _read(source: str) -> bytes | bytearray:
-    """Returns the source's bytes, converted to UTF-8."""
-    try:
-        if source == "-":
-            data = _read_within_limit(source, sys.stdin.buffer, 0)
-        else:
-            with Path(source).open("rb") as file:
-                data = _read_within_limit(source, file, Path(source).stat().st_size)
-        encoding = json.detect_encoding(data)
-        return data if encoding == "utf-8" else data.decode(encoding).encode()
-    except OSError as error:
-        raise UserError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
-    except UnicodeError as error:
-        raise UserError(f"{name_of(source)} is not text. {REMEDY}") from error
-
-
-def _read_within_limit(source: str, stream: BinaryIO, size: int) -> bytearray:
-    data = bytearray(stream.read(MIB))
-    limit = MAX_JSON_BYTES if _looks_like_json(data) else MAX_YAML_BYTES
-    while max(size, len(data)) <= limit:
-        if not (more := stream.read(MIB)):
-            return data
-        data += more
-    raise UserError(
-        f"{name_of(source)} is too big: the limit is {MAX_JSON_BYTES // MIB} MiB of JSON or "
-        f"{MAX_YAML_BYTES // MIB} MiB of YAML. Use `-o json`, or split it into several files."
-    )
-
-
-def _looks_like_json(data: bytes | bytearray) -> bool:
-    head = data[:1024].decode(json.detect_encoding(data), "ignore")
-    return head.lstrip().startswith(("{", "["))
+def _without_logs(file: File) -> bytes | bytearray:
+    """Blanks the logs that `kubectl cluster-info dump` prints between its lists."""
+    data, end = file.data, 0
+    kept: list[bytes | bytearray] = []
+    while start := _LOGS_START.search(data, end):
+        closing = b"==== END logs for %b ====" % start[1]
+        kept.append(data[end : start.start()])
+        if (end := data.find(closing, start.end())) < 0:
+            line = data.count(b"\n", 0, start.end()) + 1
+            raise error_at(file.name, line, "it is cut short in a log. Dump the cluster again.")
+        end += len(closing)
+        kept.append(b"\n" * data.count(b"\n", start.start(), end))
+    return b"".join([*kept, data[end:]]) if kept else data
 
 
 def _parse_json(source: str, data: bytes | bytearray) -> Iterator[Located]:

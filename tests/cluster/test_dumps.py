@@ -19,6 +19,7 @@ BLIND = {
     "secret": ({"kind": "Secret", "apiVersion": "v1"}, "nor any other object"),
     "namespace": (manifest("Namespace", "shop"), "no pods, only Namespace"),
     "workload": ([deployment("idle", 0), deployment()], "Deployment shop/web should have some"),
+    "manifests": ([pod("web"), pod("api")], "never applied"),
     "page": (PAGE | {"kind": "PodList"}, "only one page"),
     "page of a List": (PAGE | {"kind": "List"}, "only one page"),
 }

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from bot.cluster import syntax
+from bot.cluster import walk
 from bot.cluster.files import read_documents, read_files, read_recording
 from bot.model import UserError
 from bot.model.workloads import Deployment
@@ -192,7 +192,7 @@ def test_a_missing_file_is_named(tmp_path):
 def test_a_huge_file_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as huge:
         huge.write(b"{")
-        huge.truncate(syntax.MAX_JSON_BYTES + 1)
+        huge.truncate(walk.MAX_BYTES + 1)
     with pytest.raises(UserError, match="too big"):
         read_files([huge.name])
 

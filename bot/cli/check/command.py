@@ -3,12 +3,15 @@ from datetime import datetime
 
 from bot.cli.check import report
 from bot.cli.check.admission import with_dry_runs
+from bot.cli.check.dependencies import with_refusals
 from bot.cli.check.live_templates import LiveTemplates
 from bot.cli.check.manifests import read_manifests
 from bot.cli.source import SnapshotSource
 from bot.config import load_settings
 from bot.diagnosis.preflight import foresee, foresee_drain
 from bot.model import Snapshot, UserError
+
+_PARTIAL = "The files lack the pods of some namespaces, so I cannot tell what room is free."
 
 
 def check_manifests(
@@ -27,13 +30,18 @@ def check_manifests(
     )
     templates = LiveTemplates(given.workloads)
     snapshot, now = source.read_all((), templates.add)
+    if source.recordings and snapshot.scope is not None:
+        report.of_deploy(given.as_unknown(_PARTIAL), given.skipped_kinds, [], output, strict)
+        return 1
     _require_whole(source, snapshot, now)
     workloads = given.workloads if source.is_bundle else templates.compared()
     notes: list[str] = []
-    if dry_run and not source.recordings:
-        workloads = with_dry_runs(workloads, given, snapshot, source.connection, notes.append)
+    connection = source.connection if dry_run and not source.recordings else None
+    if connection:
+        workloads = with_dry_runs(workloads, given, snapshot, connection, notes.append)
     manifests = [*given.objects, *(workload.manifest for workload in workloads)]
     forecasts = foresee(snapshot, manifests, now, policy) + given.unreadable
+    forecasts = with_refusals(forecasts, given, snapshot, source.accounts, connection, notes.append)
     passes = all(forecast.passes(strict) for forecast in forecasts)
     report.of_deploy(forecasts, given.skipped_kinds, notes, output, strict)
     return 0 if passes else 1

@@ -1,8 +1,7 @@
 """Sorts the documents of some files into workloads, other objects, and what cannot be read."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,7 +17,6 @@ from bot.model import KINDS, KubeObject, UserError
 from bot.model.pods import Pod
 from bot.model.workloads import Controller, Deployment, HorizontalPodAutoscaler
 
-_SUFFIXES = {".yaml", ".yml", ".json"}
 _APPLIED_OPTIONAL_KINDS = {
     "DeviceClass",
     "PriorityClass",
@@ -41,9 +39,15 @@ class Manifests:
     unreadable: list[Forecast] = field(default_factory=list)
     skipped_kinds: list[str] = field(default_factory=list)
 
+    def as_unknown(self, why: str) -> list[Forecast]:
+        return self.unreadable + [
+            Forecast(one.namespace, one.workload, 0, Outlook.UNKNOWN, say("{}", why))
+            for one, _ in self.workloads
+        ]
+
 
 def read_manifests(files: Sequence[str], default_namespace: Callable[[], str]) -> Manifests:
-    documents = read_documents([*_expanded(files)])
+    documents = read_documents(files)
     for document in documents:
         _require_known_kind(document)
     namespace = default_namespace()
@@ -76,6 +80,8 @@ def _add(
     found: Manifests, document: Document, custom: Workload | None = None, part: str = ""
 ) -> None:
     made = _to_object(document, custom.kind if custom else document["kind"])
+    if isinstance(made, Controller) and made.desired < 0:
+        raise UserError(f"{made.name} asks for {made.desired} pods: give 0 or more.")
     if isinstance(made, Deployment):
         _require_budget(made)
     if isinstance(made, Pod | Controller):
@@ -119,17 +125,6 @@ def _scaled_object(document: Document) -> ScaledObject:
     made = _to_object(document | {"kind": "HorizontalPodAutoscaler", "spec": spec}, "ScaledObject")
     assert isinstance(made, HorizontalPodAutoscaler)
     return ScaledObject(metadata=made.metadata, spec=made.spec)
-
-
-def _expanded(files: Sequence[str]) -> Iterator[str]:
-    for file in files:
-        if Path(file).is_dir():
-            found = sorted(str(path) for path in Path(file).rglob("*") if path.suffix in _SUFFIXES)
-            if not found:
-                raise UserError(f"{file} holds no YAML or JSON file: name a folder of manifests.")
-            yield from found
-        else:
-            yield file
 
 
 def _key(document: Document) -> tuple[str, str]:

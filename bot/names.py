@@ -255,7 +255,7 @@ class Names:
             return self._no_namespace(word)
         what = word.kind or "workload"
         problem = say("I find no {} {} in {}.", what, name(word.name), name(word.namespace))
-        names = {
+        names = self._past.get(word.namespace, set()) | {
             workload.name.lower()
             for snapshot in self._snapshots(word.namespace)
             for workload in workloads_in(snapshot, word.namespace)
@@ -316,7 +316,8 @@ class Names:
 
     @cached_property
     def _stuck(self) -> set[Target]:
-        return {
+        past = {Target(place, name_) for place, names in self._past.items() for name_ in names}
+        return past | {
             Target(namespace, name_)
             for namespace, snapshots in self._by_namespace.items()
             for snapshot in snapshots

@@ -7,7 +7,7 @@ features:
   slash_commands:
     - command: /pending
       description: Why are my pods stuck?
-      usage_hint: "[namespace, workload or pod] | acked | capacity | report | help"
+      usage_hint: "[namespace, workload or pod] | acked | history | capacity | report | help"
       should_escape: false
   shortcuts:
     - type: message

@@ -23,8 +23,9 @@ from bot.tracking.sqlite import SqliteStore
 
 _ADD_NODE_AFTER = timedelta(seconds=20)
 _HINT = (
-    "Type `/pending shop`, `/pending capacity` or `/pending report`, or press a button. "
-    "Soon after you first do, an admin adds a node: watch *checkout* in the digest. "
+    "Type `/pending` with `shop`, `history 12h`, `capacity` or `report`, or press a button. "
+    "Leave a note under Snooze, and read it in `/pending acked`. "
+    "Soon after you first act, an admin adds a node: watch *checkout* in the digest. "
     "In #general, ask about the alert: use its shortcut, or reply `@pending-bot thumbnails`."
 )
 

@@ -63,11 +63,13 @@ class Dispatcher:
             if old and old.id != episode.id:  # a twin, begun on another replica
                 continue
             past = PastIssue.of(episode, now)
-            if past.seconds_to_ack is not None and not (old and old.acknowledged):
+            is_first = not (past.long_standing or (old and old.acknowledged))
+            if past.seconds_to_ack is not None and is_first:
                 ACK_SECONDS.labels(episode.level or past.severity).observe(past.seconds_to_ack)
             if episode.fate and (episode.peak or episode.told):
                 self.history.add([past])
-                ISSUE_SECONDS.labels(past.cause, past.severity).observe(past.seconds)
+                if not past.long_standing:
+                    ISSUE_SECONDS.labels(past.cause, past.severity).observe(past.seconds)
 
     def _update_waits(self, view: ClusterView, issues: Issues) -> waits.Waits:
         key, state = view.cluster.key, self.cache.state

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
 
+from bot.app import demo_data
 from bot.cluster.files import read_files
 from bot.cluster.live import Health
 from bot.model import KINDS, Snapshot, Store
@@ -24,6 +25,9 @@ class RecordedCluster:
             _RECORDING.read_text("utf-8"),
         )
         self._objects: list[dict[str, Any]] = json.loads(text)["items"]
+        pods = self._all("Pod")
+        like = next(pod for pod in pods if pod["metadata"]["name"].startswith("thumbnails"))
+        self._objects += demo_data.backlog(like, now)
         self._known = recorded.known
         self._take_snapshot()
 

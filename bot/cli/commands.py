@@ -198,6 +198,20 @@ def report(words: tuple[str, ...], output: str) -> None:
     print_report(words, output)
 
 
+@pending_bot.command(context_settings=_HELP)
+@click.argument("words", metavar="[NAME]... [PERIOD]", nargs=-1)
+@click.option("-n", "--namespace", "namespaces", metavar="NS", multiple=True, help="A namespace.")
+@_output("text", "json")
+def history(words: tuple[str, ...], namespaces: tuple[str, ...], output: str) -> None:
+    """Show a workload's past and present issues, or the incidents of a period such as 12h.
+
+    It reads the bot's history, from where PENDING_BOT_STATE says.
+    """
+    from bot.cli.report import print_history
+
+    print_history(words, namespaces, output)
+
+
 @pending_bot.command()
 def serve() -> None:
     """Run the bot."""

@@ -67,6 +67,8 @@ def _words(node: Json) -> str:
             return str(node["text"])
         case "header" | "section":
             return readable([*filter(None, [node.get("text")]), *node.get("fields", [])])
+        case "input":
+            return readable([node["label"], *filter(None, [node.get("hint")])])
         case "data_visualization":
             return str(node["title"])
         case "context":

@@ -6,6 +6,7 @@ import json
 import logging
 import secrets
 import time
+from dataclasses import replace
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
@@ -53,6 +54,14 @@ class Delivery:
         await self._send(interaction, payloads.click(self._workspace, interaction, control), via)
         return interaction
 
+    async def submit(self, modal: Modal, entered: Json, via: int | None = None) -> Interaction:
+        workspace, user = self._workspace, modal.user
+        interaction = Interaction(
+            user, workspace.teams[user], None, modal, workspace.clock(), is_submission=True
+        )
+        await self._send(interaction, payloads.submission(workspace, interaction, entered), via)
+        return interaction
+
     async def shortcut(self, source: Message, user: str, team: str) -> Interaction:
         workspace = self._workspace
         interaction = Interaction(
@@ -90,7 +99,8 @@ class Delivery:
             envelope = {
                 "envelope_id": id_,
                 "type": kind,
-                "accepts_response_payload": kind == "slash_commands",
+                "accepts_response_payload": kind == "slash_commands"
+                or payload["type"] == "view_submission",
                 "payload": payload,
             }
             await self.sockets.send(envelope, via)
@@ -130,4 +140,9 @@ class Delivery:
                 workspace.reply(interaction, body)
             except LimitError as error:
                 workspace.refusals.append(error)
+        if interaction.is_submission and isinstance(modal := interaction.source, Modal):
+            if body.get("response_action") == "errors":
+                workspace.modals[modal.user] = replace(modal, errors=body["errors"])
+            else:
+                workspace.modals.pop(modal.user, None)
         interaction.ack_seconds = workspace.clock() - interaction.started

@@ -199,7 +199,20 @@ BAR_CHART = shape(
     ),
 )
 
+INPUT = block(
+    "label",
+    "element",
+    label=plain(2000),
+    hint=plain(2000),
+    optional=FLAG,
+    element=typed(
+        plain_text_input=shape(action_id=ID, initial_value=string(3000), max_length=NUMBER),
+        datetimepicker=shape(action_id=ID, initial_date_time=NUMBER),
+    ),
+)
+
 BLOCK = typed(
+    input=INPUT,
     data_visualization=block("title", "chart", title=string(50), chart=typed(bar=BAR_CHART)),
     header=block("text", text=plain(150)),
     section=block(
@@ -262,6 +275,8 @@ def check_renewed_ids(old: list[Json], new: list[Json]) -> None:
 def check_modal(view: Any) -> None:
     _refuse("invalid_arguments", MODAL(view, "/view"))
     _refuse("invalid_arguments", _repeats(view["blocks"]))
+    if _count("input", view["blocks"]) and "submit" not in view:
+        raise LimitError("invalid_arguments", "a view with an input needs submit")
     if len(_serialised(view).encode()) > VIEW_BYTES:
         raise LimitError("view_too_large")
 

@@ -37,6 +37,7 @@ class Page:
             web.post("/page/click", _guarded(self._click)),
             web.post("/page/say", _guarded(self._say)),
             web.post("/page/shortcut", _guarded(self._shortcut)),
+            web.post("/page/submit", _guarded(self._submit)),
             web.post("/page/close", _guarded(self._close_modal)),
         ]
 
@@ -52,6 +53,7 @@ class Page:
                 "channels": [asdict(channel) for channel in workspace.channels],
                 "messages": [vars(message) for message in messages],
                 "modal": modal.view if modal else None,
+                "errors": modal.errors if modal else {},
             }
         )
 
@@ -86,6 +88,10 @@ class Page:
                 await self._delivery.click(source, control, YOU, TEAM)
                 return web.Response()
         raise web.HTTPConflict(text="That message has changed. Try again.")
+
+    async def _submit(self, request: web.Request) -> web.Response:
+        await self._delivery.submit(self._workspace.modals[YOU], dict(await request.json()))
+        return web.Response()
 
     async def _close_modal(self, request: web.Request) -> web.Response:
         self._workspace.modals.pop(YOU, None)

@@ -12,6 +12,11 @@ from bot.demo.workspace import (
     Workspace,
 )
 
+_INPUT_FIELDS = {
+    "plain_text_input": ("value", "initial_value"),
+    "datetimepicker": ("selected_date_time", "initial_date_time"),
+}
+
 
 def command(workspace: Workspace, interaction: Interaction, line: str) -> Json:
     assert interaction.channel
@@ -40,9 +45,30 @@ def click(workspace: Workspace, interaction: Interaction, control: Control) -> J
         if key in control.element:
             action[key] = control.element[key]
     selection = {"selected_option": control.option} if control.option else {}
-    user, org_wide = interaction.user, bool(workspace.grid and workspace.grid.org_wide)
     return {
         "type": "block_actions",
+        "actions": [action | selection],
+        **_user_fields(workspace, interaction),
+        **_container_fields(workspace, interaction),
+    }
+
+
+def submission(workspace: Workspace, interaction: Interaction, entered: Json) -> Json:
+    """`entered` is by the inputs' labels. One that is left out keeps its initial value."""
+    modal, values = interaction.source, {}
+    assert isinstance(modal, Modal)
+    for block in (block for block in modal.blocks if block["type"] == "input"):
+        element = block["element"]
+        key, initial = _INPUT_FIELDS[element["type"]]
+        value = entered.get(block["label"]["text"], element.get(initial)) or None
+        values[block["block_id"]] = {element["action_id"]: {"type": element["type"], key: value}}
+    view = modal.view | {"state": {"values": values}}
+    return {"type": "view_submission", "view": view, **_user_fields(workspace, interaction)}
+
+
+def _user_fields(workspace: Workspace, interaction: Interaction) -> Json:
+    user, org_wide = interaction.user, bool(workspace.grid and workspace.grid.org_wide)
+    return {
         "api_app_id": APP,
         # In a shared channel, only `user.team_id` shows an outsider. The rest is the app's.
         "team": None if org_wide else {"id": TEAM, "domain": "demo"},
@@ -50,8 +76,6 @@ def click(workspace: Workspace, interaction: Interaction, control: Control) -> J
         "enterprise": {"id": ORGANISATION, "name": "Demo"} if workspace.grid else None,
         "is_enterprise_install": org_wide,
         "trigger_id": interaction.id,
-        "actions": [action | selection],
-        **_container_fields(workspace, interaction),
     }
 
 

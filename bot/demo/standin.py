@@ -157,6 +157,11 @@ class StandInSlack:
             self._delivery.click(source, matches[nth], user or owner or YOU, team, via)
         )
 
+    def submit(self, modal: Modal, entered: Json, *, via: int | None = None) -> Interaction:
+        """Fill in a modal's inputs by their labels, and submit it. A time is in seconds."""
+        self._wait_for_app(via)
+        return self._loop.run(self._delivery.submit(modal, entered, via))
+
     def say(
         self,
         text: str,

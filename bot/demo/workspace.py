@@ -78,6 +78,7 @@ class Message:
 class Modal:
     user: str
     view: Json
+    errors: Json = field(default_factory=dict)  # the app's, by block id, after a submission
 
     @property
     def blocks(self) -> list[Json]:
@@ -104,7 +105,7 @@ class Call:
 
 @dataclass
 class Interaction:
-    """A command, a click or a shortcut, and what came of it. Its id is its trigger id too."""
+    """A command, click, shortcut or submission, and what came of it. Its id is its trigger id."""
 
     user: str
     team: str
@@ -116,6 +117,7 @@ class Interaction:
     answers: list[Message] = field(default_factory=list)
     responses: int = 0
     triggered: bool = False
+    is_submission: bool = False
 
     def ack(self, timeout: float = DEFAULT_TIMEOUT) -> float:
         """Wait for the app's ack, and return the seconds that it took."""

@@ -1,5 +1,6 @@
 """Handles clicks on buttons and menus, which Slack calls block actions."""
 
+import json
 import logging
 import secrets
 from collections.abc import Callable, Sequence
@@ -18,17 +19,18 @@ from bot.slack.controls import SNOOZES, Action, ControlRef
 from bot.slack.digest_builder import DigestBuilder
 from bot.slack.sharing import AnswerSharer
 from bot.slack.views.answer import public_answer_view
-from bot.slack.views.blocks import Renderer, simple
+from bot.slack.views.blocks import Renderer, label, simple
 from bot.slack.views.details import MODAL_BUDGET, details_view
 from bot.slack.views.digest import digest_view
 from bot.slack.views.entries import IssueItem, NameFormat, changed_meanwhile
 from bot.slack.views.health import stale_warning
 from bot.slack.views.markup import mention
+from bot.slack.views.note_form import NoteForm, note_form_view
 from bot.slack.visible_clusters import VisibleClusters
 from bot.tracking import acks
 from bot.tracking.access import Viewer
 from bot.tracking.lifecycle import acknowledge
-from bot.tracking.records import Ack, Changes, IssueKey, State, Token
+from bot.tracking.records import Ack, Changes, IssueKey, Note, State, Token, Undo
 from bot.tracking.state_cache import StateCache
 from bot.tracking.store import StoreError
 
@@ -50,6 +52,8 @@ class Click:
     message_ts: str
     private: bool  # whether only the user sees the message that was clicked
     trigger_id: str
+    origin: dict[str, object]  # what a form has to carry, since its submission names no message
+    form: NoteForm | None = None
 
     @property
     def user(self) -> str:
@@ -76,7 +80,9 @@ class ActionHandler:
 
     def handle(self, click: Click) -> None:
         match click.action.partition("-")[0]:
-            case Action.ACKNOWLEDGE | Action.SNOOZE | Action.UNDO:
+            case Action.NOTE | Action.SNOOZE if Action.NOTE in (click.action, click.option):
+                self._open_form(click)
+            case Action.ACKNOWLEDGE | Action.SNOOZE | Action.UNDO | Action.SUBMIT:
                 self._save_ack(click)
             case Action.DETAILS:
                 self._open_details(click)
@@ -94,40 +100,88 @@ class ActionHandler:
                 raise UserError("I do not know this button. Run the command again.")
 
     def _save_ack(self, click: Click) -> None:
+        now = self.clusters.clock()
         self.cache.sync_unless_failing()  # Another replica may have posted or changed the entry.
-        state, now = self.cache.state, self.clusters.clock()
+        state = self.cache.state
+        # An Undo can slide under the finger from anywhere, even from the next entry.
+        if click.action == Action.UNDO and acks.is_repeat(state, click.user, now, None):
+            return
         items = self._find(click, state)
         held = {item.key: item.ack for item in items if item.ack}
         as_shown = click.ref.seen in ("", acks.latest_click(held.values()))
+        if self._is_repeat(click, items, now):
+            return
         if click.action == Action.UNDO:
             changes = acks.undo(held.values(), click.user, now) if as_shown else Changes()
+        elif click.form and as_shown:
+            changes = acks.revise(self._wanted(click, items, now), held)
         else:
             changes = acks.add(self._wanted(click, items, now), held, may_extend=as_shown)
+        changed = {record.issue for record in changes.put if isinstance(record, Ack | Undo)}
+        if not self._commit(changes, state):
+            as_shown, changed, items = False, set(), self._find(click, self.cache.state)
+            if self._is_repeat(click, items, now):  # The two were handled at once.
+                return
+        log.info("Took a click", extra={"action": click.action, "user": click.user})
+        saved = f"Saved for {NameFormat().names(items)}. See `/pending acked`."
         try:
-            if not self.cache.commit(changes, based_on=state):
-                as_shown, items = False, self._find(click, self.cache.state)
+            self._redraw(click, saved if changed else "")
+        finally:
+            if (left := [item for item in items if item.key not in changed]) and not (
+                as_shown and changed
+            ):
+                notice = changed_meanwhile(left, self.cache.state.undos, now)
+                self.slack.tell(click.sender, simple(notice))
+
+    def _is_repeat(self, click: Click, items: Sequence[IssueItem], now: datetime) -> bool:
+        """Another length of snooze, or a form, is no slip of the finger."""
+        keys = {item.key for item in items}
+        if click.action == Action.SNOOZE:
+            held, length = ((item.key, item.ack) for item in items), _snooze_length(click.option)
+            keys = {key for key, ack in held if ack and ack.snooze and ack.until - ack.at == length}
+        return not click.form and acks.is_repeat(self.cache.state, click.user, now, keys)
+
+    def _commit(self, changes: Changes, based_on: State) -> bool:
+        try:
+            return self.cache.commit(changes, based_on)
         except StoreError as error:
             log.error("A click was not saved. %s", error)
             raise UserError(
                 "I could not save that, so it did not take effect. Try again in a moment."
             ) from error
-        log.info("Took a click", extra={"action": click.action, "user": click.user})
-        saved = f"Saved for {NameFormat().names(items)}. See `/pending acked`."
-        self._redraw(click, saved if changes.put else "")
-        if as_shown and changes.put:
-            return
-        undos = [undo for item in items if (undo := self.cache.state.undos.get(item.key))]
-        self.slack.tell(click.sender, simple(changed_meanwhile(items, undos, now)))
 
     def _wanted(self, click: Click, items: Sequence[IssueItem], now: datetime) -> list[Ack]:
-        snooze = click.action == Action.SNOOZE
-        lasting = _snooze_length(click.option) if snooze else self.ack_lifetime
+        text, until = click.form or ("", None)
+        if click.action == Action.SNOOZE:
+            until = now + _snooze_length(click.option)
+        lasting, note = until - now if until else self.ack_lifetime, Note(click.user, text)
         given = (
             acknowledge(subject, item.key, click.user, now, lasting)
             for item in items
             if (subject := item.issue or item.episode)
         )
-        return [msgspec.structs.replace(ack, snooze=snooze) for ack in given]
+        return [
+            msgspec.structs.replace(ack, snooze=bool(until), note=note if text else None)
+            for ack in given
+        ]
+
+    def _open_form(self, click: Click) -> None:
+        items = self._find(click, self._state_with(click.ref))
+        seen = acks.latest_click([item.ack for item in items if item.ack])
+        metadata = click.origin | {"value": click.ref._replace(seen=seen).encode()}
+        view = note_form_view(items, json.dumps(metadata, ensure_ascii=False))
+        try:
+            self.slack.open_modal(click.trigger_id, view)
+        except SlackError as error:
+            raise UserError(f"Slack did not open the form ({error.code}). Try again.") from error
+        if click.action == Action.SNOOZE:  # Or the menu keeps the choice, and ignores it next time.
+            self._redraw(click, "")
+
+    def _state_with(self, ref: ControlRef) -> State:
+        """A modal cannot wait for the store, unless another replica has only just posted."""
+        if ref.post and ref.post not in self.cache.state.posts:
+            self.cache.sync_unless_failing()
+        return self.cache.state
 
     def _redraw(self, click: Click, otherwise: str, shared: str = "") -> None:
         """Updates the clicked message. If that is not possible, replies in private."""
@@ -154,15 +208,15 @@ class ActionHandler:
             self.slack.tell(click.sender, simple(otherwise))
 
     def _open_details(self, click: Click) -> None:
-        if click.ref.post and click.ref.post not in self.cache.state.posts:
-            self.cache.sync_unless_failing()
-        if not (stuck := [item for item in self._find(click, self.cache.state) if item.issue]):
+        items = self._find(click, self._state_with(click.ref))
+        if not (stuck := [item for item in items if item.issue]):
             self._redraw(click, _GONE)
             return
         view = self.clusters.view(stuck[0].key.cluster)
         renderer: Renderer = partial(details_view, stuck, view.now, stale_warning(view))
         try:
-            self.slack.open_modal(click.trigger_id, "Details", renderer(MODAL_BUDGET))
+            modal = {"title": label("Details"), "blocks": renderer(MODAL_BUDGET).blocks}
+            self.slack.open_modal(click.trigger_id, modal)
         except SlackError:  # A modal has to open within 3 s of the click, and a reply need not.
             self.slack.tell(click.sender, renderer)
 
@@ -195,10 +249,10 @@ class ActionHandler:
         answer = self.answers.build(
             own.query if own.understood else own.query.about(own.found), public
         )
-        if answer.found != own.found or (own.items and not answer.items):
+        if answer.found != own.found or (own.count and not answer.count):
             raise UserError(_NOT_SHARED)
         outcome = _SHARED
-        if hidden := len(own.items) - len(answer.items):
+        if hidden := own.count - answer.count:
             outcome += f", without {counted(hidden, 'workload')} that it may not see"
         answer = replace(answer, hints=())
         return partial(self.sharer.share, answer, viewer, thread=thread, response_url=url), outcome

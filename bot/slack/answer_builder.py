@@ -16,6 +16,7 @@ from bot.slack.views.health import forbidden_kinds_note, stale_warning
 from bot.slack.views.markup import render
 from bot.slack.visible_clusters import VisibleClusters, VisibleViews, names_in
 from bot.tracking.access import Viewer
+from bot.tracking.backlog import is_long_standing
 from bot.tracking.cluster_view import ClusterView, Issues
 from bot.tracking.history import History
 from bot.tracking.lifecycle import active_ack
@@ -57,6 +58,14 @@ class AnswerBuilder:
             typable = words_of(" ".join(resolved.words)) == [*resolved.words]
             query = resolved if typable and (lookup.targets or lookup.everything) else query
         items = [item for pair in visible for item in self._items(query, lookup, *pair, state)]
+        items.sort(key=lambda item: item.position)
+        backlog = []
+        if not (query.topic or query.pasted):
+            named = {(target.namespace, target.name) for target in lookup.targets}
+            old = (item.key for item in items if item.long_standing)
+            backlog = [key for key in old if (key.namespace, key.name.lower()) not in named]
+            left_out = set(backlog)
+            items = [item for item in items if item.key not in left_out]
         footnotes = [*filter(None, map(forbidden_kinds_note, views))]
         if lookup.everything:
             if lookup.sentence and items and not query.topic:
@@ -71,7 +80,7 @@ class AnswerBuilder:
         return Answer(
             query,
             views[0].now,
-            sorted(items, key=lambda item: item.position),
+            items,
             [*map(str, lookup.targets)],
             [view.cluster.name for view in views if view.cluster.name],
             notes=[*_explanation(query.pasted, visible[0][1])] if query.pasted else [],
@@ -79,6 +88,7 @@ class AnswerBuilder:
             warnings=[*filter(None, map(stale_warning, views))],
             footnotes=footnotes,
             choices=[*dict.fromkeys(name for word in lookup.unresolved for name in word.choices)],
+            backlog=backlog,
             nameless=lookup.sentence and lookup.everything and not query.topic,
             understood=not lookup.unresolved,
             certain=all(view.current for view in views),
@@ -97,7 +107,8 @@ class AnswerBuilder:
         ack = active_ack(state, key, issue, view.now)
         episode = episode or state.open_episodes.get(key)
         earlier = self.history.earlier(key, view.now)
-        return IssueItem(key, audience, issue, episode, ack, view.cluster.name, earlier)
+        old = bool(issue and is_long_standing(episode, issue, view.now))
+        return IssueItem(key, audience, issue, episode, ack, view.cluster.name, earlier, old)
 
     def _items(
         self, query: Query, lookup: Lookup, view: ClusterView, audience: Audience, state: State
@@ -121,13 +132,17 @@ class AnswerBuilder:
             if not (audience.may_see(key.namespace) and lookup.covers(key.namespace, key.workload)):
                 continue
             if not (only_acked or query.pasted):
-                yield IssueItem(
-                    key,
-                    audience,
-                    outlines[key].issue,
-                    cluster_name=view.cluster.name,
-                    completed=partial(completed, key),
-                )
+                issue = outlines[key].issue
+                old = is_long_standing(state.open_episodes.get(key), issue, view.now)
+                if old or query.topic is not Topic.BACKLOG:
+                    yield IssueItem(
+                        key,
+                        audience,
+                        issue,
+                        cluster_name=view.cluster.name,
+                        long_standing=old,
+                        completed=partial(completed, key),
+                    )
                 continue
             item = completed(key)
             if only_acked and not item.ack:

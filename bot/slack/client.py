@@ -18,7 +18,7 @@ from slack_sdk.webhook import WebhookClient
 
 from bot.slack.controls import with_extra
 from bot.slack.metrics import SLACK_ERRORS
-from bot.slack.views.blocks import BUDGET, CHART, Message, Renderer, label, size
+from bot.slack.views.blocks import BUDGET, CHART, Block, Message, Renderer, label, size
 
 T = TypeVar("T")
 
@@ -122,7 +122,12 @@ class SlackClient:
             except SlackError:
                 if not url:
                     raise
-        self.respond(url, renderer)
+        try:
+            self.respond(url, renderer)
+        except SlackError as error:
+            if error.code != "expired_url":  # A form can stay open for longer than that lasts.
+                raise
+            self.tell(sender._replace(response_url=""), renderer)
 
     def _post(self, channel: str, thread: str, message: Message) -> PostedMessage:
         options = _NO_PREVIEWS | ({"thread_ts": thread} if thread else {})
@@ -133,9 +138,9 @@ class SlackClient:
         call = partial(self.call, "chat.update", channel=channel_id, ts=ts)
         _send_shrinking(renderer, lambda message: call(**_body(message)))
 
-    def open_modal(self, trigger_id: str, title: str, message: Message) -> None:
-        frame = {"type": "modal", "title": label(title), "close": label("Close")}
-        self.call("views.open", trigger_id=trigger_id, view=frame | {"blocks": message.blocks})
+    def open_modal(self, trigger_id: str, view: Block) -> None:
+        frame = {"type": "modal", "close": label("Close")}
+        self.call("views.open", trigger_id=trigger_id, view=frame | view)
 
     def respond(
         self, url: str, renderer: Renderer, *, replace: bool = False, public: bool = False

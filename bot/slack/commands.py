@@ -97,6 +97,8 @@ class CommandHandler:
                 return self.overviews.capacity(asked, viewer)
             case Topic.REPORT:
                 return self.overviews.report(asked, viewer)
+            case Topic.HISTORY:
+                return self.overviews.timelines(asked, viewer)
         return None
 
 

@@ -24,12 +24,14 @@ class Action(StrEnum):
     ACKNOWLEDGE = "acknowledge"
     SNOOZE = "snooze"  # Its options' values are seconds.
     UNDO = "undo"
+    NOTE = "note"  # Opens the form, as the snooze option of this value does.
+    SUBMIT = "submit"  # The form's callback id.
     DETAILS = "details"
     REFRESH = "refresh"
     MORE = "more"
     BACK = "back"
     SHARE = "share"
-    CHOOSE = "choose"  # A number follows, since the ids in a block have to differ.
+    CHOOSE = "choose"  # A number may follow, since the ids in a block have to differ.
 
 
 class ControlRef(NamedTuple):

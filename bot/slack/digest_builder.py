@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from bot.diagnosis import Audience, SuppressionReason
 from bot.slack.answer_builder import AnswerBuilder
+from bot.slack.query import Query, parse
 from bot.slack.views.digest import Digest
 from bot.slack.views.entries import IssueItem
 from bot.slack.views.health import stale_warning
 from bot.slack.visible_clusters import VisibleClusters
 from bot.tracking import digests
 from bot.tracking.access import Viewer
+from bot.tracking.backlog import is_long_standing
 from bot.tracking.cluster_view import ClusterView, Issues
 from bot.tracking.records import Episode, Post
 from bot.tracking.routing import Router
@@ -59,6 +61,7 @@ class DigestBuilder:
                 items[episode.id] = item
             if not post.asked_by:
                 queued, others = self._unnamed(post, view, audience, issues, own)
+        name = views[0].cluster.name if views and len(self.clusters.all) > 1 else ""
         return Digest(
             post,
             views[0].now if views else self.clusters.clock(),
@@ -66,6 +69,7 @@ class DigestBuilder:
             ", ".join(filter(None, (view.cluster.name for view in views))),
             "\n".join(filter(None, map(stale_warning, views))),
             queued,
+            parse(post.query) if post.asked_by else Query(cluster=name.lower()),
             others,
             digests.is_superseded(state, post),
         )
@@ -83,6 +87,8 @@ class DigestBuilder:
         aliases = state.aliases(post.channel)
         for key in issues.keys() - {episode.issue for episode in named}:
             issue, episode = issues[key], state.open_episodes.get(key)
+            if is_long_standing(episode, issue, view.now):
+                continue
             is_queued, is_acked = issue.hold is SuppressionReason.QUEUED, key in state.acks
             # Routing can cost a search for the first fix, so it is done only where it matters.
             routes = (

@@ -1,5 +1,6 @@
 """Bolt's listeners. Each acks at once, and leaves the work to a pool of threads."""
 
+import json
 import logging
 import re
 import time
@@ -16,12 +17,13 @@ from bot.model import UserError
 from bot.slack.actions import ActionHandler, Click
 from bot.slack.client import Sender, SlackClient, SlackError
 from bot.slack.commands import CommandHandler
-from bot.slack.controls import ControlRef
+from bot.slack.controls import Action, ControlRef
 from bot.slack.in_flight import InFlight
 from bot.slack.membership import Membership
 from bot.slack.metrics import ANSWER_SECONDS
 from bot.slack.views.blocks import simple
 from bot.slack.views.markup import plain
+from bot.slack.views.note_form import NoteForm
 from bot.tracking.access import Viewer, channel_reference
 from bot.tracking.records import Changes, ExternalChannel, Record
 from bot.tracking.routing import Router
@@ -75,6 +77,7 @@ class Listeners:
         )
         self.app.command(_ANY)(self._on_command)  # A workspace may give it another name.
         self.app.action(_ANY)(self._on_click)
+        self.app.view(Action.SUBMIT.value)(self._on_submit)
         self.app.message_shortcut(_ANY)(self._on_shortcut)
         self.app.event("app_mention")(self._on_mention)
 
@@ -94,6 +97,22 @@ class Listeners:
         sender = _sender_of(body)
         self._click_pool.submit(self._guarded, partial(self._click, body, sender), body, sender)
 
+    def _on_submit(self, ack: Ack, body: Body) -> None:
+        """Goes on as a click on the message from which the form was opened."""
+        form = NoteForm.of(body["view"])
+        if errors := form.errors(self._clock()):
+            ack(response_action="errors", errors=errors)
+            return
+        ack()
+        origin = json.loads(body["view"]["private_metadata"])
+        click = (
+            body | origin | {"actions": [{"action_id": Action.SUBMIT, "value": origin["value"]}]}
+        )
+        sender = _sender_of(click)
+        self._click_pool.submit(
+            self._guarded, partial(self._click, click, sender, form), body, sender
+        )
+
     def _on_shortcut(self, ack: Ack, body: Body) -> None:
         ack()
         sender = _sender_of(body)
@@ -109,7 +128,7 @@ class Listeners:
         self._slack.tell(sender, self._commands.reply(body.get("text") or "", viewer))
         ANSWER_SECONDS.observe(time.monotonic() - arrived)
 
-    def _click(self, body: Body, sender: Sender) -> None:
+    def _click(self, body: Body, sender: Sender, form: NoteForm | None = None) -> None:
         action, container = body["actions"][0], body.get("container", {})
         click = Click(
             action=action["action_id"],
@@ -120,6 +139,10 @@ class Listeners:
             message_ts=container.get("message_ts", ""),
             private=bool(container.get("is_ephemeral")),
             trigger_id=body.get("trigger_id", ""),
+            origin={
+                key: body[key] for key in ("container", "channel", "response_url") if key in body
+            },
+            form=form,
         )
         self._actions.handle(click)
 

@@ -1,4 +1,4 @@
-"""Collects the data of the capacity view and the report from memory, for one viewer."""
+"""Collects the data of capacity, the report and the history from memory, for one viewer."""
 
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,10 +11,11 @@ from bot.names import Lookup, Target
 from bot.slack.query import Query
 from bot.slack.views.blocks import Block, Message
 from bot.slack.views.health import forbidden_kinds_note, stale_warning
+from bot.slack.views.history import history_view
 from bot.slack.views.markup import render
 from bot.slack.views.overviews import Overview, overview_view, report_view
 from bot.slack.visible_clusters import VisibleClusters, VisibleViews, names_in
-from bot.tracking import report
+from bot.tracking import report, timelines
 from bot.tracking.access import Viewer
 from bot.tracking.history import History
 from bot.tracking.routing import Route
@@ -69,7 +70,7 @@ class OverviewBuilder:
     def report(self, query: Query, viewer: Viewer, route: Route | None = None) -> Overview:
         """With a route, it covers only what the route selects."""
         visible = {pair[0].cluster.key: pair for pair in self.clusters.views(viewer, query.cluster)}
-        complete = self.history.synced_once.wait(_FIRST_SYNC_SECONDS) and not self.history.problem
+        warning = self._history_warning()
         asked, lookup, doubts = self._read(query, [*visible.values()])
         if lookup.has_workload:
             raise UserError("The report is by namespace. `history` tells of one workload.")
@@ -99,24 +100,46 @@ class OverviewBuilder:
             *doubts,
             "Time counts once for each workload, however many of its pods were stuck.",
             _RESTRICTED if self.clusters.access.rules else "",
-            "" if complete else _UNSAVED,
+            warning,
         ]
         return Overview(query, partial(report_view, built, panels, footnotes))
+
+    def timelines(self, query: Query, viewer: Viewer) -> Overview:
+        visible, warning = self.clusters.views(viewer, query.cluster), self._history_warning()
+        audiences = {view.cluster.key: audience for view, audience in visible}
+        names = {view.cluster.key: view.cluster.name * (len(visible) > 1) for view, _ in visible}
+        period, lookup, doubts = self._read(query, visible)
+        selection = timelines.select(
+            self.history,
+            self.cache.state,
+            lookup,
+            period,
+            self.clusters.clock(),
+            lambda cluster, namespace: (
+                cluster in audiences and audiences[cluster].may_see(namespace)
+            ),
+        )
+        found = [*timelines.timelines(selection, audiences.__getitem__, names.__getitem__)]
+        footnotes = [*doubts, *selection.caveats, _RESTRICTED * bool(self.clusters.access.rules)]
+        footnotes += [warning, *(stale_warning(view) for view, _ in visible)]
+        view = partial(history_view, selection, found, footnotes)
+        return Overview(query.about([*lookup.targets, *period]), view)
+
+    def _history_warning(self) -> str:
+        complete = self.history.synced_once.wait(_FIRST_SYNC_SECONDS) and not self.history.problem
+        return "" if complete else _UNSAVED
 
     def _read(
         self, query: Query, visible: VisibleViews
     ) -> tuple[tuple[str, ...], Lookup, list[str]]:
         """Returns the words of the period, the names, and doubts about a sentence's other words."""
-        names = names_in(visible)
-        period = [word for word in query.words if not names.is_namespace(word)]
-        period = [word for word in period if report.is_period_word(word)]
-        words = [word for word in query.words if word not in period]
+        period, words = report.split_period(query.words, names := names_in(visible))
         lookup = names.resolve(words, query.namespaces, sentence=query.sentence)
         if lookup.unresolved:  # It may have been deleted.
             audiences = {view.cluster.key: audience for view, audience in visible}
             past = (
                 Target(key.namespace, key.name.lower())
-                for key in self.history.workloads()
+                for key in {*self.history.workloads(), *self.cache.state.open_episodes}
                 if key.cluster in audiences and audiences[key.cluster].may_see(key.namespace)
             )
             lookup = names_in(visible, past).resolve(

@@ -12,7 +12,7 @@ from enum import StrEnum
 
 from bot import parser
 from bot.model import UserError
-from bot.names import Names, is_ordinary
+from bot.names import Names, Target, is_ordinary
 
 LONGEST = 1000  # A query has to fit in a button's value.
 _LONGEST_PASTE = 40_000
@@ -37,6 +37,8 @@ class Topic(StrEnum):
     DRAIN = "without"
     CAPACITY = "capacity"
     REPORT = "report"
+    HISTORY = "history"
+    BACKLOG = "backlog"
     ACKED = "acked"
     HELP = "help"
     STUCK = ""
@@ -46,6 +48,8 @@ _VIEWS = {
     "drain": Topic.DRAIN,
     "capacity": Topic.CAPACITY,
     "report": Topic.REPORT,
+    "history": Topic.HISTORY,
+    **dict.fromkeys(("backlog", "long-standing"), Topic.BACKLOG),
     **dict.fromkeys(("acked", "acks", "acknowledged", "snoozed", "snoozes"), Topic.ACKED),
     "help": Topic.HELP,
 }
@@ -90,9 +94,11 @@ class Query:
 
 
 def parse(typed: str, names: Names | None = None) -> Query:
+    """Without names it reads what `str` wrote, where a word such as `report` is a namespace."""
     if len(typed) > _LONGEST_PASTE:
         raise UserError("That is too long. Paste one message, or name a workload.")
-    text, names = _DASHES.sub("-", _unlinked(typed)).strip(), names or Names()
+    text = _DASHES.sub("-", _unlinked(typed)).strip()
+    names = names or Names(past=map(Target, _VIEWS.keys() - _RESERVED))
     first, *lines = text.split("\n")
     if lines and scheduler_message(text):  # A pod's description has its containers' options.
         *middle, last = lines
@@ -140,7 +146,7 @@ def _options(text: str) -> tuple[Query, str]:
 
 
 def _with_view(query: Query, names: Names) -> Query:
-    """A sentence that names a workload asks about that, whatever view it mentions."""
+    """A sentence that names a workload asks about that, even if it mentions a view."""
     views = [
         word
         for word in query.words
@@ -151,7 +157,8 @@ def _with_view(query: Query, names: Names) -> Query:
         return query
     query = replace(query, words=tuple(word for word in query.words if word not in views))
     topic = min(map(_VIEWS.__getitem__, views), key=[*Topic].index)
-    if query.sentence and not (topic is Topic.DRAIN and any(map(names.is_node, query.words))):
+    is_drain = topic is Topic.DRAIN and any(map(names.is_node, query.words))
+    if query.sentence and not (is_drain or topic is Topic.HISTORY):
         found = names.resolve(query.words, sentence=True)
         if found.has_workload or (topic in _CLUSTER_WIDE and not found.everything):
             return query

@@ -13,7 +13,7 @@ from bot.slack.views.blocks import BUDGET, Renderer
 from bot.slack.views.digest import digest_view
 from bot.tracking.access import Viewer
 from bot.tracking.lifecycle import episode_for
-from bot.tracking.records import Changes, Entry, Post, Reason
+from bot.tracking.records import Backlog, Changes, Entry, Post, Reason
 from bot.tracking.state_cache import StateCache
 
 _MOST_ENTRIES = 20  # More never have room.
@@ -49,6 +49,7 @@ class AnswerSharer:
                 asked_by=user,
                 thread=thread,
                 for_outsiders=viewer.in_public.is_outsider,
+                backlog=Backlog.of(answer.backlog),
                 query=str(answer.query),
                 notes=(*answer.notes, *answer.hints, *answer.footnotes),
             )

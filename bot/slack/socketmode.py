@@ -101,8 +101,8 @@ class SocketMode:
                     reasons.put(reason)
                     deadline = min(deadline, time.monotonic() + _OVERLAP_SECONDS)
                 elif "envelope_id" in envelope:
-                    socket.send(json.dumps({"envelope_id": envelope["envelope_id"]}))
-                    self._dispatch(envelope)
+                    ack = {"envelope_id": envelope["envelope_id"], **self._dispatch(envelope)}
+                    socket.send(json.dumps(ack))
                 if time.monotonic() > deadline and len(self._greeted) > 1:
                     break
         except Exception as error:
@@ -113,11 +113,15 @@ class SocketMode:
             reasons.put(reason)
             socket.close(timeout=0)
 
-    def _dispatch(self, envelope: dict[str, Any]) -> None:
+    def _dispatch(self, envelope: dict[str, Any]) -> dict[str, Any]:
+        """Returns what the ack carries, such as a form's errors. No listener waits for anything."""
         try:
-            self._app.dispatch(BoltRequest(body=envelope["payload"], mode="socket_mode"))
+            response = self._app.dispatch(BoltRequest(body=envelope["payload"], mode="socket_mode"))
+            if response.status == 200 and response.body:
+                return {"payload": json.loads(response.body)}
         except Exception:
             log.exception("Slack sent something that I cannot read")
+        return {}
 
     def _report(self, error: Exception) -> None:
         if not isinstance(error, websocket.WebSocketException | OSError | ValueError):

@@ -1,12 +1,15 @@
 """What Acknowledge, Snooze and Undo change, on one issue or a group. Pure: time is passed in."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from bot.tracking.records import Ack, Changes, IssueKey, Undo
+from bot.tracking.records import Ack, Changes, IssueKey, State, Undo
+
+DOUBLE_CLICK = timedelta(seconds=2)
+_MOST_UNDOS = 4
 
 
 def latest(acks: Collection[Ack]) -> Ack | None:
@@ -20,14 +23,47 @@ def latest_click(acks: Collection[Ack]) -> str:
     return shown.click if shown else "none"
 
 
+def is_repeat(state: State, user: str, now: datetime, keys: Collection[IssueKey] | None) -> bool:
+    """Whether the user has just changed one of these issues, or for None any at all."""
+    clicks: list[Ack | Undo] = [*state.acks.values(), *state.undos.values()]
+    recent = (one for one in clicks if one.user == user and abs(now - one.at) < DOUBLE_CLICK)
+    return any(keys is None or one.issue in keys for one in recent)
+
+
 def add(wanted: Iterable[Ack], held: Mapping[IssueKey, Ack], may_extend: bool) -> Changes:
-    """Never shortens what is held. A snooze extends it only if `may_extend`."""
+    """Never shortens what is held. A snooze extends it only if `may_extend`, and keeps its note."""
     changes = Changes()
     for ack in wanted:
         old = held.get(ack.issue)
-        if not old or (may_extend and ack.snooze and ack.until > old.until):
-            changes.put.append(replace(ack, replaced=_unexpired(old, ack.at)))
+        if not old:
+            changes.put.append(ack)
+        elif may_extend and ack.snooze and ack.until > old.until:
+            changes.put.append(_replacing(old, replace(ack, note=ack.note or old.note)))
     return changes
+
+
+def revise(wanted: Sequence[Ack], held: Mapping[IssueKey, Ack]) -> Changes:
+    """Like `add`, but also gives the note to the click that the entry shows.
+
+    If that click covers the whole entry, the form showed its date, which may then be any other.
+    """
+    changes, click = Changes(), latest_click(held.values())
+    for ack in wanted:
+        if not (old := held.get(ack.issue)) or old.click != click:
+            changes.put += add([ack], held, may_extend=True).put
+            continue
+        if not (ack.snooze and (ack.until > old.until or sole(held.values(), len(wanted)))):
+            ack = replace(ack, snooze=old.snooze, until=old.until)
+        if ack.note and old.note and ack.note.text == old.note.text:
+            ack = replace(ack, note=old.note)
+        changes.put.append(_replacing(old, ack))
+    return changes
+
+
+def sole(acks: Collection[Ack], members: int) -> Ack | None:
+    """Returns the one that an entry shows, if its click covers all of the entry's members."""
+    shown = latest(acks)
+    return shown if shown and sum(ack.click == shown.click for ack in acks) == members else None
 
 
 def undo(held: Collection[Ack], user: str, now: datetime) -> Changes:
@@ -43,7 +79,11 @@ def undo(held: Collection[Ack], user: str, now: datetime) -> Changes:
     return changes
 
 
-def _unexpired(ack: Ack | None, now: datetime) -> Ack | None:
-    if not ack or ack.until <= now:
+def _replacing(old: Ack, new: Ack) -> Ack:
+    return replace(new, replaced=_unexpired(old, new.at))
+
+
+def _unexpired(ack: Ack | None, now: datetime, depth: int = _MOST_UNDOS) -> Ack | None:
+    if not ack or ack.until <= now or not depth:
         return None
-    return replace(ack, replaced=_unexpired(ack.replaced, now))
+    return replace(ack, replaced=_unexpired(ack.replaced, now, depth - 1))

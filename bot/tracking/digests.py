@@ -9,9 +9,20 @@ from itertools import starmap
 from msgspec.structs import replace
 
 from bot.diagnosis import Severity
+from bot.tracking.backlog import is_long_standing
 from bot.tracking.cluster_view import Issues
 from bot.tracking.lifecycle import Delays, active_ack, episode_for, is_past_grace
-from bot.tracking.records import Changes, Entry, Episode, IssueKey, Post, Reason, State, short_hash
+from bot.tracking.records import (
+    Backlog,
+    Changes,
+    Entry,
+    Episode,
+    IssueKey,
+    Post,
+    Reason,
+    State,
+    short_hash,
+)
 from bot.tracking.routing import Route
 
 SMALLEST_GROUP = 3
@@ -37,19 +48,32 @@ def draft(
     state: State, route: Route, issues: Issues, delays: Delays, now: datetime
 ) -> Draft | None:
     """Returns the digest that is due for these issues of one cluster, or None."""
+    aliases = state.aliases(route.channel)
+    issues = {
+        key: one for key, one in issues.items() if is_past_grace(one, route.grace, delays, now)
+    }
+    old = [
+        key for key in issues if is_long_standing(state.open_episodes.get(key), issues[key], now)
+    ]
     episodes = {
         key: episode_for(state, key, issue, now)
         for key, issue in issues.items()
-        if is_past_grace(issue, route.grace, delays, now) and not active_ack(state, key, issue, now)
+        if not active_ack(state, key, issue, now)
     }
-    aliases = state.aliases(route.channel)
+    quiet = {key: episodes.pop(key) for key in old if key in episodes}
     reasons = {key: _reason(episodes[key], aliases, delays, now) for key in episodes}
     # An edit notifies nobody.
     reasons |= dict.fromkeys(_owed_a_mention(state, route, episodes, issues), Reason.WORSE)
     # One reminder includes all the others, or each issue would notify on its own cycle.
     others = Reason.REMINDER if Reason.REMINDER in reasons.values() else None
     due = {key: reason for key in reasons if (reason := reasons[key] or others)}
-    if not due:
+    mention = route.mention_for(issues[key] for key in due)
+    for key, episode in quiet.items():  # Whoever snoozed one asked to hear of it again.
+        if _reason(episode, aliases, delays, now) is Reason.SNOOZE_ENDED:
+            due[key] = Reason.SNOOZE_ENDED
+    episodes |= quiet
+    told = [*due, *(key for key in quiet if key not in due and not _last_told(quiet[key], aliases))]
+    if not told:
         return None
 
     roots = Counter(root.key for key in due if (root := issues[key].root))
@@ -67,12 +91,11 @@ def draft(
         )
         for group in groups.values()
     )
-    post_id = short_hash(route.channel, now.isoformat(), entries[0].episodes[0])
-    cluster = next(iter(due)).cluster
-    mention = route.mention_for(issues[key] for key in due)
+    post_id = short_hash(route.channel, now.isoformat(), episodes[told[0]].id)
+    post = Post(post_id, told[0].cluster, route.channel, now, entries, len(entries), mention)
     return Draft(
-        Post(post_id, cluster, route.channel, now, entries, len(entries), mention),
-        [replace(episodes[key], told={**episodes[key].told, route.channel: now}) for key in due],
+        replace(post, backlog=Backlog.of([key for key in old if key not in due])),
+        [replace(episodes[key], told={**episodes[key].told, route.channel: now}) for key in told],
     )
 
 

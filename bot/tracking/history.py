@@ -22,6 +22,7 @@ MOST_BYTES = 6_000_000
 # Chunks are small, so that the ConfigMap that gets the most of them stays well under its 1 MiB.
 _CHUNK_ISSUES = 500
 _CHUNK_BYTES = 20_000
+_CHUNK_JSON_BYTES = 1_000_000
 _SYNCS_PER_LOAD = 12
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -33,6 +34,7 @@ class _Chunk(NamedTuple):
     size: int = 0  # in issues; 0 if it is damaged
     oldest: int = 0
     newest: int = 0
+    json_bytes: int = 0  # known only for one that was just encoded
 
     def issues(self) -> list[PastIssue]:
         """Decodes them anew, since they take many times the memory of their text."""
@@ -61,18 +63,18 @@ class History:
             self._unsaved += new
             self._index.add(new)
 
-    def since(self, moment: datetime) -> Iterator[PastIssue]:
+    def since(self, moment: datetime, *, latest_first: bool = False) -> Iterator[PastIssue]:
         """Yields the issues that ended after the moment, and a few that ended before."""
         with self._lock:
             chunks, unsaved = [*self._chunks.values()], self._unsaved[:]
-        for chunk in chunks:
-            if chunk.newest >= moment.timestamp():
-                yield from chunk.issues()
-        yield from unsaved
+        readers = [chunk.issues for chunk in chunks if chunk.newest >= moment.timestamp()]
+        step = -1 if latest_first else 1
+        for read in [*readers, unsaved.copy][::step]:
+            yield from read()[::step]
 
     def workloads(self) -> set[IssueKey]:
         """Reads every chunk, so it is slow."""
-        return {IssueKey(*issue.workload) for issue in self.since(_EPOCH)}
+        return {issue.workload for issue in self.since(_EPOCH)}
 
     def overlapping(self, start: int, end: int, may_see: Callable[[str, str], bool]) -> PastIssues:
         with self._lock:
@@ -178,6 +180,7 @@ class History:
 def _has_room(chunk: _Chunk) -> bool:
     # A chunk is dropped whole, so it spans a week at most.
     small = chunk.size <= _CHUNK_ISSUES and len(chunk.text) <= _CHUNK_BYTES
+    small = small and chunk.json_bytes <= _CHUNK_JSON_BYTES
     return small and chunk.newest - chunk.oldest <= REPEAT_WINDOW.total_seconds()
 
 
@@ -187,9 +190,11 @@ def _chunk(text: str, issues: Sequence[PastIssue]) -> _Chunk:
 
 
 def _encode(issues: Sequence[PastIssue]) -> _Chunk:
-    return _chunk(base64.b64encode(zlib.compress(msgspec.json.encode(issues))).decode(), issues)
+    json = msgspec.json.encode(issues)
+    text = base64.b64encode(zlib.compress(json)).decode()
+    return _chunk(text, issues)._replace(json_bytes=len(json))
 
 
 def _decode(text: str) -> list[PastIssue]:
-    json = zlib.decompressobj().decompress(base64.b64decode(text), 1_000_000)
+    json = zlib.decompressobj().decompress(base64.b64decode(text), _CHUNK_JSON_BYTES)
     return msgspec.json.decode(json, type=list[PastIssue])

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bot.diagnosis import Cause, Issue, Severity, SuppressionReason, resolution_of
 from bot.diagnosis.context import DEADLINE
+from bot.tracking import backlog, stories
 from bot.tracking.cluster_view import ClusterView, Issues
 from bot.tracking.records import Ack, Changes, Episode, IssueKey, Reason, State
 
@@ -29,7 +30,7 @@ class Delays:
 
 
 def is_past_grace(issue: Issue, grace: timedelta, delays: Delays, now: datetime) -> bool:
-    if issue.hold in {SuppressionReason.IGNORED, SuppressionReason.PLACEHOLDER}:
+    if issue.hold in backlog.NEVER_ANNOUNCED:
         return False
     if issue.hold is SuppressionReason.QUEUED:
         grace = max(grace, delays.queue)
@@ -76,6 +77,7 @@ def advance(state: State, view: ClusterView, issues: Issues, delays: Delays) -> 
         and key not in state.acks
         and is_past_grace(issue, delays.grace, delays, now)
     ]
+    incidents = stories.incidents_among(issues.values())
     for old in (*state.episodes.values(), *unannounced):
         key = old.issue
         if old.fate or key.cluster != view.cluster.key:
@@ -83,6 +85,7 @@ def advance(state: State, view: ClusterView, issues: Issues, delays: Delays) -> 
         # A cluster that is only half read can show another cause than the true one.
         issue, ack = issues.get(key) if view.current else None, state.acks.get(key)
         new = _observed(old, issue, view, delays)
+        new = stories.brought_up_to_date(new, issue, state, incidents, now)
         ended = _end_reason(ack, issue, now) or _changed(ack, old, new, now) if ack else None
         if ended:
             new = replace(new, back=(ended, now))
@@ -112,7 +115,10 @@ def _observed(episode: Episode, issue: Issue | None, view: ClusterView, delays: 
             unread=view.unread,
         )
         seen = _with_level(seen, issue, view.now, delays)
-        return _with_cause(seen, _known_cause(issue), view.now, delays)
+        seen = _with_cause(seen, _known_cause(issue), view.now, delays)
+        seen = backlog.with_baseline(seen, issue, view.now, episode.cause not in (None, seen.cause))
+        is_back = episode.baseline and seen.revived != episode.revived
+        return replace(seen, back=(Reason.WORSE, view.now)) if is_back else seen
     if episode.unread is not None and view.unread - episode.unread:
         # It may only show in a kind that is now forbidden, as a quota's refusal does.
         return replace(episode, clear_since=None)
@@ -172,11 +178,8 @@ def _end_reason(ack: Ack, issue: Issue | None, now: datetime) -> Reason | None:
         return Reason.WORSE
     if ack.snooze or not issue or issue.cause is Cause.IN_PROGRESS:
         return None
-    # Doubling alone is too little: one pod becomes two in any rollout.
-    grew = issue.stuck >= max(2 * ack.stuck, ack.stuck + 3)
-    meant_to_end = issue.workload.kind in {"Job", "CronJob"}
-    went_down = ack.running and not issue.running and not meant_to_end
-    return Reason.WORSE if grew or went_down else None
+    worse = backlog.has_grown(issue.stuck, ack.stuck) or backlog.has_gone_down(issue, ack.running)
+    return Reason.WORSE if worse else None
 
 
 def _escalated(ack: Ack, issue: Issue | None, now: datetime) -> bool:

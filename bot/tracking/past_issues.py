@@ -11,7 +11,8 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, Struct, field
 
 from bot.diagnosis import Cause, Severity
-from bot.tracking.records import Episode
+from bot.tracking.backlog import was_long_standing
+from bot.tracking.records import Episode, IssueKey, Story
 
 NOT_ACKNOWLEDGED = -1
 
@@ -28,25 +29,42 @@ class PastIssue(Struct, array_like=True, gc=False):
     cause: str
     severity: str  # the worst that it had
     ended: _Seconds  # since 1970
-    seconds: _Seconds
+    seconds: _Seconds  # lost to it
     seconds_to_ack: _Seconds | None = None
+    resolution: str = ""
+    story: Story = Story()
+    seconds_before: _Seconds = 0  # for which it was long-standing, before those that were lost
+    long_standing: bool = False  # at its end, so it counts in no report
 
     @classmethod
     def of(cls, episode: Episode, now: datetime) -> Self:
         """An episode that is still open is taken as ending now."""
         ended, acknowledged = episode.clear_since or now, episode.acknowledged
+        long_standing, live = was_long_standing(episode, ended), episode.revived or episode.since
+
+        def seconds(start: datetime, end: datetime) -> int:
+            return max(0, int((end - start).total_seconds()))
+
         return cls(
             *episode.issue,
             episode.cause or Cause.UNKNOWN,
             episode.peak or Severity.INFO,
             int(ended.timestamp()),
-            max(0, int((ended - episode.since).total_seconds())),
-            max(0, int((acknowledged - episode.since).total_seconds())) if acknowledged else None,
+            seconds(live, ended),
+            seconds(live, acknowledged) if acknowledged else None,
+            episode.fate or "",
+            episode.story,
+            seconds(episode.since, live),
+            long_standing,
         )
 
     @property
-    def workload(self) -> tuple[str, str, str, str]:
-        return self.cluster, self.namespace, self.kind, self.name
+    def began(self) -> int:
+        return self.ended - self.seconds - self.seconds_before
+
+    @property
+    def workload(self) -> IssueKey:
+        return IssueKey(self.cluster, self.namespace, self.kind, self.name)
 
 
 def _integers() -> MutableSequence[int]:
@@ -117,20 +135,20 @@ class Columns(Struct):
 
 
 class PastIssues(Struct):
-    """Not thread-safe."""
+    """Those that count as time lost. Not thread-safe."""
 
     by_namespace: dict[tuple[str, str], Columns] = {}  # with the cluster first
     added: int = 0
 
     def add(self, issues: Iterable[PastIssue]) -> None:
-        for issue in issues:
+        for issue in (one for one in issues if not one.long_standing):
             if (key := (issue.cluster, issue.namespace)) not in self.by_namespace:
                 self.by_namespace[key] = Columns()
             self.by_namespace[key].add(issue, self.added)
             self.added += 1
 
     def remove(self, issues: Iterable[PastIssue]) -> None:
-        for issue in issues:
+        for issue in (one for one in issues if not one.long_standing):
             key = issue.cluster, issue.namespace
             self.by_namespace[key].remove(issue)
             if not self.by_namespace[key]:

@@ -1,7 +1,7 @@
 """The stored records. Later releases read them, so fields are only added, with a default."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -11,10 +11,11 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from bot.diagnosis.issue import Cause, Resolution, Severity, Workload
+from bot.diagnosis import Cause, Resolution, Severity, Workload
 
 HOME = ""  # The key of the cluster that the bot runs in, whatever it is named.
 Time = Annotated[datetime, Meta(tz=True)]
+Spans = tuple[str | tuple[str, str], ...]
 _MEMBERS_IN_POST = 20  # of each entry
 _MEMBERS_IN_RECORD = 250
 
@@ -54,6 +55,11 @@ class _Stored(Struct, frozen=True, omit_defaults=True, tag_field="type"):
     pass
 
 
+class Note(Struct, frozen=True, array_like=True):
+    user: str
+    text: str
+
+
 class Ack(_Stored, frozen=True, tag="ack"):
     """An acknowledgement or a snooze, and how bad things were when it was given."""
 
@@ -67,11 +73,13 @@ class Ack(_Stored, frozen=True, tag="ack"):
     snooze: bool = False
     replaced: "Ack | None" = None  # the shorter one that Undo brings back
     level: Severity | None = None
+    note: Note | None = None
 
     @property
     def click(self) -> str:
         """An id that the members of a group have in common, if one click covered them."""
-        return short_hash(self.user, self.at.isoformat(), self.until.isoformat())[:8]
+        note = [self.note.text] if self.note else []
+        return short_hash(self.user, self.at.isoformat(), self.until.isoformat(), *note)[:8]
 
     @property
     def key(self) -> str:
@@ -88,6 +96,43 @@ class Undo(_Stored, frozen=True, tag="undo"):
     @property
     def key(self) -> str:
         return f"undo.{self.issue.id}"
+
+
+class Quote(Struct, frozen=True, array_like=True):
+    """Words of a diagnosis, as they stood at one time. A span is text, or a role and its text."""
+
+    at: Time
+    subject: str  # the cause or the incident that they tell of
+    spans: Spans  # for a reader who may see only the issue's namespace
+    namespaces: tuple[str, ...] = ()
+    fuller: Spans = ()  # for one who may see those too
+
+
+class Response(Struct, frozen=True, array_like=True):
+    """An acknowledgement, with `until` a snooze, or an Undo, as the history keeps it."""
+
+    at: Time
+    user: str
+    until: Time | None = None
+    note: str = ""
+    is_undo: bool = False
+
+
+class Story(Struct, frozen=True, array_like=True):
+    """What a post-mortem needs of an episode."""
+
+    causes: tuple[Quote, ...] = ()
+    incident: Quote | None = None
+    responses: tuple[Response, ...] = ()
+
+
+class Baseline(Struct, frozen=True, array_like=True):
+    """The best that an issue has been since it last got worse."""
+
+    since: Time
+    stuck: int
+    running: bool
+    level: Severity
 
 
 class Episode(_Stored, frozen=True, tag="episode"):
@@ -108,6 +153,9 @@ class Episode(_Stored, frozen=True, tag="episode"):
     peak: Severity | None = None  # the worst level; set only once it has outlasted the grace time
     escalated: Time | None = None  # when it became critical, after it was known as less
     acknowledged: Time | None = None  # when that was first done
+    baseline: Baseline | None = None
+    revived: Time | None = None  # when it last got worse after it had been long-standing
+    story: Story = Story()
 
     def __post_init__(self) -> None:
         if self.fate and not self.clear_since:
@@ -138,6 +186,21 @@ class Members(_Stored, frozen=True, tag="members"):
         return f"members.{self.post}.{self.entry}.{self.start}"
 
 
+class Backlog(Struct, frozen=True):
+    """The long-standing issues, to which a message gives one line."""
+
+    count: int
+    examples: tuple[IssueKey, ...]
+    namespaces: tuple[str, ...]  # all of them, or none if they are many
+
+    @classmethod
+    def of(cls, keys: Sequence[IssueKey]) -> "Backlog | None":
+        namespaces = tuple(sorted({key.namespace for key in keys}))
+        return (
+            cls(len(keys), tuple(keys[:3]), namespaces * (len(namespaces) <= 10)) if keys else None
+        )
+
+
 class Post(_Stored, frozen=True, tag="post"):
     """A digest, or an answer in a channel, that is still being updated."""
 
@@ -156,6 +219,7 @@ class Post(_Stored, frozen=True, tag="post"):
     query: str = ""
     notes: tuple[str, ...] = ()  # in mrkdwn
     for_outsiders: bool = False  # It was posted for a guest, or in an external channel.
+    backlog: Backlog | None = None
     repeated: int = 0  # how many workloads it has left to later digests
 
     def __post_init__(self) -> None:

@@ -11,8 +11,9 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from bot.diagnosis.panels import Bar, Panel
-from bot.diagnosis.text import Text, counted, joined, name, say
+from bot.diagnosis.text import Text, counted, duration, joined, name, say
 from bot.model import UserError
+from bot.names import Names
 from bot.tracking.history import RETENTION, History
 from bot.tracking.past_issues import NOT_ACKNOWLEDGED, Columns, PastIssue
 from bot.tracking.records import IssueKey, State
@@ -20,6 +21,7 @@ from bot.tracking.records import IssueKey, State
 WEEK = timedelta(days=7)
 MOST_ROWS = 8
 _MOST_REPEATS = 5
+_MOST_LONG_STANDING = 15
 _UNIT = "hours?|days?|daily|weeks?|weekly|months?|monthly"
 _PERIOD = re.compile(rf"(?:last|past|this)?(\d{{0,4}})([hdw]|{_UNIT}|)")
 _UNIT_HOURS = {"h": 1, "d": 24, "": 24, "w": 7 * 24, "m": 30 * 24}
@@ -51,6 +53,7 @@ class Report:
     by_namespace: Sequence[Total]
     repeats: Sequence[Repeat]
     median_seconds_to_ack: int | None
+    long_standing: Sequence[PastIssue]  # those that are still open, the oldest first
 
     @property
     def seconds(self) -> int:
@@ -66,8 +69,11 @@ class Report:
         return 2 * self.period <= RETENTION
 
 
-def is_period_word(word: str) -> bool:
-    return bool(re.fullmatch(rf"last|past|\d+[a-z]*|{_UNIT}", word))
+def split_period(words: Sequence[str], names: Names) -> tuple[list[str], list[str]]:
+    """Returns the words that give a period, and the others."""
+    period = [word for word in words if re.fullmatch(rf"last|past|\d+[a-z]*|{_UNIT}", word)]
+    period = [word for word in period if not (names.is_namespace(word) or names.is_workload(word))]
+    return period, [word for word in words if word not in period]
 
 
 def parse_period(words: Iterable[str], default: timedelta = WEEK) -> timedelta:
@@ -93,6 +99,8 @@ def build_report(
     start = int(now.timestamp()) - length
     still_open = [PastIssue.of(one, now) for one in state.open_episodes.values() if one.peak]
     still_open = [one for one in still_open if may_see(one.cluster, one.namespace)]
+    backlog = [one for one in still_open if one.long_standing]
+    backlog = [one for one in backlog if not covers_kind or covers_kind(one.severity, one.cause)]
 
     def between(start: int, end: int) -> _Period:
         past = history.overlapping(start, end, may_see)
@@ -112,6 +120,7 @@ def build_report(
         _totals(current.by_namespace, before.by_namespace),
         _repeats(current.issues, start),
         _median_seconds_to_ack(current.issues),
+        sorted(backlog, key=lambda one: (one.began, one.workload)),
     )
 
 
@@ -168,9 +177,10 @@ def _median_seconds_to_ack(issues: _Issues) -> int | None:
 
 
 def summary(report: Report) -> Panel:
-    period = _period(report.period)
+    period = period_name(report.period)
     if not report.issues:
-        return Panel(say("No issue is on record for the last {}", period))
+        what = "new issue" if report.long_standing else "issue"
+        return Panel(say("No {} is on record for the last {}", what, period))
     lines = [say("{}", _comparison(report, period))]
     if report.median_seconds_to_ack is not None:
         wait = time_span(report.median_seconds_to_ack)
@@ -199,7 +209,7 @@ def totals_panel(title: str, totals: Sequence[Total], comparable: bool) -> Panel
 def panels(report: Report, cluster_name: Callable[[str], str] = lambda key: key) -> list[Panel]:
     """The summary first, then the causes."""
     if not report.issues:
-        return [summary(report)]
+        return [summary(report), *_backlog_panel(report, cluster_name)]
     compared = report.comparable and report.seconds_before > 0
     lines: list[Text] = [
         joined(
@@ -218,7 +228,26 @@ def panels(report: Report, cluster_name: Callable[[str], str] = lambda key: key)
         totals_panel("By cause", report.by_cause, compared),
         totals_panel("By namespace", report.by_namespace, compared),
         *([Panel(say("Stuck most often"), (), lines)] if lines else []),
+        *_backlog_panel(report, cluster_name),
     ]
+
+
+def _backlog_panel(report: Report, cluster_name: Callable[[str], str]) -> list[Panel]:
+    lines = [
+        joined(
+            [
+                say("• {}", name(f"{one.namespace}/{one.name}")),
+                cluster_name(one.cluster),
+                one.cause,
+                duration(timedelta(seconds=one.ended - one.began)),
+            ],
+            " · ",
+        )
+        for one in report.long_standing[:_MOST_LONG_STANDING]
+    ]
+    if more := report.long_standing[_MOST_LONG_STANDING:]:
+        lines.append(say("And {} more, which {} lists.", len(more), name("/pending backlog")))
+    return [Panel(say("Long-standing, and not counted as time lost"), (), lines)] if lines else []
 
 
 def time_span(seconds: int) -> str:
@@ -241,6 +270,6 @@ def _change(seconds: int, before: int) -> str:
     return f"{seconds / before - 1:+,.0%}" if before else "new"
 
 
-def _period(period: timedelta) -> str:
+def period_name(period: timedelta) -> str:
     hours = period // timedelta(hours=1)
     return counted(period.days, "day") if hours > 24 and not hours % 24 else counted(hours, "hour")

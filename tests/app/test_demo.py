@@ -1,14 +1,14 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from queue import Queue
 
 from playwright.sync_api import expect
 
 from bot.app import demo
-from tests.support import browser
-from tests.support.bot import in_background
+from tests.support import bot, browser
+from tests.support.bot import Clock, ScriptedCluster, in_background, running_bot, stuck
 
-page = browser.page
+page, slack = browser.page, bot.slack
 expect.set_options(timeout=30_000)
 
 
@@ -40,6 +40,19 @@ def test_the_demo_shows_a_digest_an_answer_details_a_snooze_and_a_resolution(pag
             page.get_by_label("Command").fill(line)
             page.keyboard.press("Enter")
 
+        expect(digest).to_contain_text("It was: ")
+        expect(digest).to_contain_text("2 long-standing workloads")
+        row.get_by_role("button", name="Note…").click()
+        page.get_by_role("textbox", name="Note").fill("Fix is in review")
+        page.get_by_label("Snooze until").fill("2001-01-01T09:00")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_role("dialog")).to_contain_text("Choose a time within")
+        page.get_by_label("Snooze until").fill(f"{datetime.now(UTC) + timedelta(3):%Y-%m-%dT09:00}")
+        page.get_by_role("button", name="Save").click()
+        expect(digest).to_contain_text("📝 Fix is in review")
+        send("/pending history 12h")
+        expect(page.locator("article.private").last).to_contain_text("Fix is in review")
+
         send("/pending capacity")
         expect(
             page.locator("article", has_text="Capacity of").locator("pre").first
@@ -47,9 +60,35 @@ def test_the_demo_shows_a_digest_an_answer_details_a_snooze_and_a_resolution(pag
         send("/pending report")
         expect(page.get_by_role("img", name="This period, resources")).to_be_visible()
 
+        page.set_viewport_size({"width": 375, "height": 700})
         page.get_by_role("link", name="general").click()
         page.get_by_role("button", name="Explain pending pods").click()
         expect(page.locator("article.private")).to_contain_text("I read that as shop/thumbnails")
         page.get_by_role("button", name="Reply in thread").click()
         send("@pending-bot search")
         expect(page.locator("article.reply").last).to_contain_text("Critical · search")
+
+
+def test_focus_stays_with_its_entry_when_the_digest_is_edited_behind_a_modal_or_a_menu(
+    slack, page, tmp_path
+):
+    def edit_the_digest(minutes):
+        clock.advance(minutes=1)
+        expect(page.get_by_role("log")).to_contain_text(f"{minutes} min")
+
+    clock, cluster = Clock(), ScriptedCluster(*stuck("api"), *stuck("web"))
+    with running_bot(slack, cluster, tmp_path / "db", clock, channel="alerts"):
+        page.goto(slack.url)
+        row = page.locator(".actions").nth(1)
+        row.get_by_role("button", name="Details").press("Enter")
+        expect(page.get_by_role("dialog")).to_be_visible()
+        edit_the_digest(11)
+        page.keyboard.press("Escape")
+        expect(row.get_by_role("button", name="Details")).to_be_focused()
+
+        row.get_by_role("button", name="Snooze").press("Enter")
+        page.keyboard.press("Tab")
+        edit_the_digest(12)
+        expect(row.get_by_role("button", name="1 hour")).to_be_focused()
+        page.keyboard.press("Escape")
+        expect(row.get_by_role("button", name="Snooze")).to_be_focused()

@@ -23,7 +23,8 @@ def test_the_answer_is_private_and_gives_the_cause_and_the_best_fix(slack, start
     assert "64Gi" in cause and "*`memory`*" in answer.blocks[1]["text"]["text"]
     assert fix.startswith("💡 Cluster admin: ") and as_of == "As of Mar 02 at 12:00:00 UTC"
     assert answer.labels == [
-        *("Acknowledge", "1 hour", "4 hours", "1 day", "1 week", "Details", "Refresh", "Share")
+        *("Acknowledge", "1 hour", "4 hours", "1 day", "1 week", "Date or note…"),
+        *("Details", "Refresh", "Share"),
     ]
 
 

@@ -84,7 +84,7 @@ def test_a_storm_is_one_entry_and_one_click_covers_only_its_members(slack, start
     posted(slack, "late-0")
     slack.click(digest, "Acknowledge").answer("Acknowledged by")
     assert "100 workloads acknowledged" in slack.command("/pending acked").answer().readable
-    slack.click(slack.current(digest), "Undo").answer()
+    slack.click(slack.current(digest), "Undo", user="U2").answer()
     slack.command("/pending acked").answer("Nothing is acknowledged")
     slack.click(digest, "Details")
     assert "Also in this entry" in slack.wait_for(slack.modal).readable
@@ -262,7 +262,7 @@ def test_undoing_a_group_spares_a_members_own_snooze(slack, start, clock):
     )
     clock.advance(minutes=1)
     slack.click(digest, "Acknowledge").answer("Acknowledged")
-    slack.click(slack.current(digest), "Undo").answer("Snoozed by @U2")
+    slack.click(slack.current(digest), "Undo", user="U3").answer("Snoozed by @U2")
 
     assert "1 workload acknowledged or snoozed" in slack.command("/pending acked").answer().readable
 

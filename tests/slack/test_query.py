@@ -1,7 +1,14 @@
 import pytest
 
 from bot.model import UserError
-from bot.slack.query import Topic, parse
+from bot.names import Names
+from bot.slack import query
+from bot.slack.query import Topic
+
+
+def parse(typed):
+    return query.parse(typed, Names())
+
 
 FORMS = {
     "-A": ["", "  ", "–A", "—all-namespaces", "`-a`"],
@@ -43,7 +50,7 @@ FORMS = {
 
 @pytest.mark.parametrize("clean", FORMS)
 def test_what_people_type_means_the_same_as_the_clean_form(clean):
-    assert str(parse(clean)) == clean
+    assert str(parse(clean)) == str(query.parse(clean)) == clean
     assert {typed: parse(typed) for typed in FORMS[clean]} == dict.fromkeys(
         FORMS[clean], parse(clean)
     )

@@ -18,6 +18,7 @@ USERS = ("U1", "U2", "U3")
 WORKLOADS = {f"app-{n}": stuck(f"app-{n}", memory="8Gi") for n in range(4)} | {
     name: stuck(name, nodeSelector={name: "x"}) for name in ("api", "web")
 }
+FORMS = ["Date or note…", "Note…"]
 LABELS = ["Acknowledge", *SNOOZES, *["Undo"] * 4, "Share", "Refresh"]
 STATUS = re.compile(r"(Acknowledged|Snoozed) by @(\w+)(?:, [^,\n]*, until (.*? UTC))?")
 
@@ -73,17 +74,49 @@ class Incident:
         """Two people click at once. No snooze may suffer that they were not shown."""
         self.copies += self.slack.messages()
         before, shown, clicks = self.state.acks, set(), []
-        for _ in range(2):
+        for clicker in self.random.sample(USERS, 2):
             label = self.random.choice(LABELS)
-            if offering := [copy for copy in self.copies[-25:] if label in copy.labels]:
+            visible = [copy for copy in self.copies[-25:] if copy.visible_to in (None, clicker)]
+            if offering := [copy for copy in visible if label in copy.labels]:
                 message = self.random.choice(offering)
                 matches = [one for one in controls(message.blocks) if one.label == label]
                 nth = self.random.randrange(len(matches))
                 if label == "Undo":
                     shown |= set(STATUS.findall(entries(message)[matches[nth].block_id]))
-                user = message.visible_to or self.random.choice(USERS)
-                clicks.append(self.slack.click(message, label, nth=nth, user=user))
+                clicks.append(self.slack.click(message, label, nth=nth, user=clicker))
         self.copies += [click.answer() for click in clicks]
+        self.check_kept(before, shown)
+
+    def fill_in_a_form(self):
+        """It may shorten only the snooze that it shows, and a note alone shortens none."""
+        self.copies += self.slack.messages()
+        label, before, shown = self.random.choice(FORMS), self.state.acks, set()
+        if not (offering := [copy for copy in self.copies[-25:] if label in copy.labels]):
+            return
+        message, note = self.random.choice(offering), f"note {self.random.random()}"
+        user = message.visible_to or self.random.choice(USERS)
+        nth = self.random.randrange(message.labels.count(label))
+        opening = self.slack.click(message, label, nth=nth, user=user)
+        wait_for(lambda: opening.triggered or opening.answers)
+        if not opening.triggered:  # Its issue is over.
+            return
+        form, entered = self.slack.modal(user), {"Note": note}
+        if self.random.random() < 0.5:
+            entered["Snooze until"] = int(self.clock().timestamp()) + self.random.randrange(
+                3600, 9**6
+            )
+            offered = form.blocks[-1]["element"].get("initial_date_time")
+            shown = {status_of(a) for a in before.values() if int(a.until.timestamp()) == offered}
+        if label == "Date or note…":
+            opening.answer()  # It resets the menu.
+        self.slack.submit(form, entered).ack()
+        wait_for(
+            lambda: any(note in a.readable or "left this" in a.readable for a in opening.answers)
+        )
+        self.copies += opening.answers
+        self.check_kept(before, shown)
+
+    def check_kept(self, before, shown):
         after = self.state.acks
         for key, ack in before.items():
             kept = key in after and after[key].until >= ack.until
@@ -111,6 +144,10 @@ class Incident:
                     true = {status_of(ack) for ack in held if ack.at == newest} or {None}
                     if next(iter(STATUS.findall(words)), None) not in true:
                         wrong.append((true, words))
+                    notes = {ack.note.text for ack in held if ack.note}
+                    said_notes = set(re.findall(r"📝 (note \S+)", words))
+                    if not said_notes <= notes or len(said_notes) < min(3, len(notes)):
+                        wrong.append((notes, words))
         return wrong
 
 
@@ -126,9 +163,10 @@ class NeverLeads:
 def test_messages_agree_with_the_state_and_no_snooze_is_lost(seed, slack, start, clock, tmp_path):
     incident = Incident(seed, slack, start, clock, tmp_path / "db")
     steps = [*[incident.click] * 6, *[incident.ask] * 2, incident.come_or_go, incident.lose_a_reply]
+    steps += [incident.fill_in_a_form] * 3
     for _ in range(8):
         for _ in range(5):
-            clock.advance(seconds=1)
+            clock.advance(seconds=3)
             incident.random.choice(steps)()
         incident.settle()
     assert not slack.refusals

@@ -6,6 +6,7 @@ from datetime import timedelta
 from statistics import median_low
 
 import pytest
+from msgspec.structs import replace
 
 from bot.cluster.configmaps import ConfigMaps
 from bot.cluster.connection import connect
@@ -14,7 +15,7 @@ from bot.tracking import history as limits
 from bot.tracking.configmaps import HISTORY, ConfigMapStore
 from bot.tracking.history import History
 from bot.tracking.past_issues import PastIssue
-from bot.tracking.records import HOME, IssueKey, State
+from bot.tracking.records import HOME, IssueKey, Quote, State, Story
 from bot.tracking.report import WEEK, Repeat, Total, build_report, parse_period
 from bot.tracking.sqlite import SqliteStore
 from bot.tracking.store import Write
@@ -73,6 +74,13 @@ def test_100_000_issues_are_kept_and_the_oldest_make_way_for_more(open_store, mo
     kept = everything(opened(open_store(), past(days_ago=0)))
     assert kept[-2:] == [issues[-1], past(days_ago=0)] and len(kept) < len(issues)
     assert sum(map(len, open_store().load().values())) <= 500_000
+
+
+def test_issues_whose_stories_compress_well_can_be_read_back(tmp_path):
+    story = Story((Quote(NOW, "resources", ("x" * 400,) * 8),))
+    issues = [replace(past(), story=story)] * 500
+    opened(SqliteStore(tmp_path / "h"), *issues)
+    assert everything(opened(SqliteStore(tmp_path / "h"))) == issues
 
 
 def test_two_writers_lose_nothing_and_issues_expire(tmp_path):

@@ -15,6 +15,8 @@ from bot.diagnosis import (
     SuppressionReason,
     Workload,
 )
+from bot.diagnosis.issue import StuckPod
+from bot.diagnosis.text import say
 from bot.tracking import digests, waits
 from bot.tracking.cluster_view import Cluster
 from bot.tracking.lifecycle import Delays, acknowledge, advance
@@ -431,3 +433,72 @@ def test_a_snooze_ends_once_the_last_pods_have_been_starting_for_too_long():
     assert line.after(minutes=14) == {}
     assert line.after(minutes=2) == {"web": Reason.WORSE} and line.post.entries[0].escalated
     assert line.state.open_episodes[key("web")].peak is Severity.CRITICAL
+
+
+WEEK = 7 * 24 * 60
+
+
+def test_after_a_week_unchanged_the_reminders_stop_whatever_the_cause_becomes():
+    line = Timeline(issue(minutes=0))
+    assert line.after(minutes=5) == NEW
+    assert line.after(days=6) == {"web": Reason.REMINDER}
+    assert line.after(days=1) == {}
+    line.see(issue(minutes=0, cause=Cause.NODE_TROUBLE))
+    assert line.after(hours=5) == line.after(hours=5) == {}
+
+
+@pytest.mark.parametrize(
+    ("change", "due"),
+    [
+        ({"stuck": 4}, {}),
+        ({"stuck": 5}, {"web": Reason.WORSE}),
+        ({"running": 0}, {"web": Reason.WORSE}),
+        ({"level": Severity.CRITICAL}, {"web": Reason.WORSE}),
+    ],
+)
+def test_what_makes_a_long_standing_issue_live_again(change, due):
+    line = Timeline(issue(minutes=30 * WEEK))
+    assert line.after() == {} and line.post.backlog.count == 1
+    line.see(issue(minutes=30 * WEEK, **change))
+    assert line.after(minutes=1) == due
+    assert line.after(hours=4) == dict.fromkeys(due, Reason.REMINDER)
+
+
+def test_a_cronjobs_runs_pile_up_without_making_it_live():
+    def runs(count):
+        pods = tuple(StuckPod(str(n), NOW - timedelta(hours=count - n)) for n in range(count))
+        return issue(
+            minutes=count * 60, workload=Workload("CronJob", "web"), pods=pods, stuck=count
+        )
+
+    line = Timeline(runs(200))
+    assert line.after() == {}
+    line.see(runs(500))
+    assert line.after(hours=1) == {}
+
+
+def test_one_old_pod_does_not_hide_that_the_rest_have_just_joined_it():
+    ages = [timedelta(days=99), timedelta(minutes=9), timedelta(minutes=9)]
+    pods = tuple(StuckPod("", NOW - age) for age in ages)
+    assert Timeline(issue(minutes=14 * WEEK, pods=pods, stuck=3)).after() == NEW
+
+
+def test_a_snooze_that_ends_after_the_week_is_reported_once_without_a_mention():
+    line, route = Timeline(issue()), replace(ROUTE, mention="here")
+    line.after(route)
+    line.acknowledge(snooze=timedelta(weeks=3))
+    assert line.after(route, weeks=3) == {"web": Reason.SNOOZE_ENDED} and not line.post.mention
+    assert line.after(route, days=1) == {}
+
+
+def test_a_story_keeps_its_first_and_latest_parts_and_stays_small():
+    line = Timeline()
+    for turn in range(40):
+        cause = (Cause.RESOURCES, Cause.TAINT)[turn % 2]
+        line.see(issue(cause=cause, explanation=say("{} {}", turn, "x" * 5000)))
+        line.after(minutes=1)
+        line.after(minutes=5)
+        line.acknowledge()
+    [episode] = line.state.episodes.values()
+    assert [quote.spans[0][:2] for quote in episode.story.causes] == ["0 ", "38", "39"]
+    assert len(msgspec.json.encode(episode)) < 2500

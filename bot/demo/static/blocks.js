@@ -19,6 +19,7 @@ function renderBlock(block, element) {
     case "header": return el("h3", textObject(block.text));
     case "data_visualization": return renderChart(block);
     case "divider": return el("hr");
+    case "input": return input(block);
     case "context": return el("div.context", block.elements.map(element));
     case "actions": return row(block, block.elements.map(element));
     case "rich_text": return el("div.text", block.elements.map(richPart));
@@ -39,6 +40,21 @@ function row({ block_id }, controls) {
   const [, issue, post, start] = block_id.split("|");
   node.dataset.row = issue || (post ? `${post} ${start}` : "footer");
   return node;
+}
+
+/** Its name is its label, by which the stand-in takes what was entered. */
+function input({ block_id, label, hint, element }) {
+  const field = Object.assign(el("input"), { name: label.text, autocomplete: "off" });
+  if (element.type === "datetimepicker") {
+    const initial = new Date(element.initial_date_time * 1000);
+    field.type = "datetime-local";
+    if (element.initial_date_time) field.valueAsNumber = initial.setSeconds(0) - initial.getTimezoneOffset() * 60000;
+  } else {
+    Object.assign(field, { value: element.initial_value ?? "", maxLength: element.max_length ?? 3000 });
+  }
+  const error = Object.assign(el("small.error"), { role: "alert" });
+  error.dataset.block = block_id;
+  return el("label.input", el("b", textObject(label)), field, hint && el("small", textObject(hint)), error);
 }
 
 function withCopyButton(pre) {
@@ -80,7 +96,7 @@ function renderElement(element, act) {
 }
 
 function button(selector, text, onclick) {
-  return Object.assign(el(selector, textObject(text)), { onclick });
+  return Object.assign(el(selector, textObject(text)), { type: "button", onclick });
 }
 
 function menu(kind, element, act) {
@@ -94,6 +110,10 @@ function menu(kind, element, act) {
   const opener = el(`button.${kind}`, kind === "select" ? textObject(label) : "•••");
   if (kind === "overflow") opener.ariaLabel = "More options";
   opener.popoverTargetElement = list;
+  // The browser would give the focus back to the opener's predecessor, which an edit has removed.
+  list.onbeforetoggle = ({ newState }) => {
+    if (newState === "closed" && list.contains(document.activeElement)) opener.focus();
+  };
   opener.onclick = () => place(list, opener.getBoundingClientRect());
   return el("div", opener, list);
 }

@@ -10,6 +10,7 @@ const drawn = new WeakMap();
 let state;
 let channel;
 let thread;
+let lastFocus;
 
 /** Redraw only on a change, so that selected text survives. Focus and an open menu survive anyway. */
 function draw(node, data, children) {
@@ -20,10 +21,12 @@ function draw(node, data, children) {
   const menu = placeOf(node.querySelector(":popover-open")?.previousSibling);
   node.replaceChildren(...[children()].flat(Infinity).filter(Boolean));
   if (menu) controlAt(node, menu)?.click();
-  if (focused) {
-    const sameRow = () => rowAt(node, focused)?.querySelector("button");
-    (controlAt(node, focused) ?? sameRow() ?? node).focus({ preventScroll: true });
-  }
+  if (focused) focusAt(node, focused);
+}
+
+function focusAt(node, place) {
+  const sameRow = rowAt(node, place)?.querySelector("button");
+  (controlAt(node, place) ?? sameRow ?? node).focus({ preventScroll: true });
 }
 
 function placeOf(control) {
@@ -102,8 +105,10 @@ function showModal(view) {
     if (!view) return $("modal").close();
     $("modal-title").textContent = view.title.text;
     $("modal").showModal();
-    return renderBlocks(view.blocks, (action) => send("click", action));
+    const submit = view.submit && el("button.primary", view.submit.text);
+    return [renderBlocks(view.blocks, (action) => send("click", action)), submit];
   });
+  for (const node of $("modal").querySelectorAll(".error")) node.textContent = state.errors[node.dataset.block] ?? "";
 }
 
 async function send(what, body) {
@@ -133,7 +138,20 @@ onhashchange = () => {
   show();
 };
 $("thread").onclick = () => replyIn(undefined);
-$("modal").onclose = () => state.modal && send("close", {});
+$("messages").addEventListener("focusin", ({ target }) => {
+  lastFocus = [target.closest("article"), placeOf(target)];
+});
+$("modal").onclose = () => {
+  if (state.modal) send("close", {});
+  // An edit behind the modal has replaced the button that opened it.
+  if (lastFocus && !$("composer").contains(document.activeElement)) focusAt(...lastFocus);
+};
+$("modal-blocks").onsubmit = (event) => {
+  event.preventDefault();
+  const fields = [...event.target.querySelectorAll("input")].map(({ name, type, value }) =>
+    [name, type === "datetime-local" && value ? new Date(value) / 1000 : value]);
+  send("submit", Object.fromEntries(fields));
+};
 $("composer").onsubmit = (event) => {
   event.preventDefault();
   const line = $("line").value.trim();

@@ -10,8 +10,17 @@ from bot.diagnosis.text import counted
 from bot.slack.controls import Action, ControlRef
 from bot.slack.query import Query, Topic
 from bot.slack.views.blocks import Block, Message, actions, button, context, fitted, section
-from bot.slack.views.entries import IssueItem, NameFormat, count_heading, dotted, entry, place_list
+from bot.slack.views.entries import (
+    IssueItem,
+    NameFormat,
+    backlog_line,
+    count_heading,
+    dotted,
+    entry,
+    place_list,
+)
 from bot.slack.views.markup import as_of, clip, code, mention, plain
+from bot.tracking.records import Backlog, IssueKey
 
 HELP = """\
 *I explain why pods are stuck, and what will get them running.*
@@ -19,7 +28,9 @@ HELP = """\
 `/pending checkout`, `deploy/checkout -n shop` or a pod's name looks at one workload
 `/pending 0/3 nodes are available: …` explains a message, and finds who has it
 `/pending shop --cluster prod` looks in one cluster
-`/pending acked` lists what is acknowledged or snoozed
+`/pending acked` lists what is acknowledged or snoozed, with the notes
+`/pending backlog` lists what has been stuck for over a week
+`/pending history checkout` gives a workload's timeline, and `/pending history 12h` a shift's
 `/pending capacity` shows the room in each node pool, and `/pending report 7d` the time lost
 `/pending drain node-7` says what draining that node would leave stuck
 Only you see the answer, until you press Share. In a thread, mention me with the same words."""
@@ -40,9 +51,14 @@ class Answer:
     warnings: Sequence[str] = ()  # why the answer may be incomplete
     footnotes: Sequence[str] = ()
     choices: Sequence[str] = ()  # the queries that may have been meant
+    backlog: Sequence[IssueKey] = ()  # long-standing, and so not among the items
     nameless: bool = False  # whether the query is a sentence that asks about nothing in particular
     understood: bool = True  # whether every name in the query was found
     certain: bool = True  # whether finding nothing means that there is nothing
+
+    @property
+    def count(self) -> int:
+        return len(self.items) + len(self.backlog)
 
     def completed(self) -> "Answer":
         return replace(self, items=[*_completing([*self.items])])
@@ -77,7 +93,7 @@ def answer_view(
         ]
         row = [button(text, action, ref(to).encode()) for text, action, to, apt in controls if apt]
         footer = context(position, left_out, *answer.footnotes, dotted(as_of(answer.now), shared))
-        return footer + actions(*row)
+        return _backlog(answer) + footer + actions(*row)
 
     naming, on_page = _naming(answer), islice(_completing(items), start, None)
     entries = (entry(item, naming, answer.now, ref(start)) for item in on_page)
@@ -99,7 +115,8 @@ def public_answer_view(answer: Answer, budget: int, shared_by: str = "") -> Mess
     def tail(shown: int) -> list[Block]:
         how = f"{code(f'/pending {answer.query}')} lists them."
         origin = dotted(shared_by and f"Shared by {mention(shared_by)}", as_of(answer.now))
-        return context(_left_out(answer, answer.items[shown:], how), *answer.footnotes, origin)
+        footer = context(_left_out(answer, answer.items[shown:], how), *answer.footnotes, origin)
+        return _backlog(answer) + footer
 
     ref = ControlRef(query=str(answer.query))
     entries = (entry(item, _naming(answer), answer.now, ref) for item in answer.items)
@@ -116,10 +133,14 @@ def heading(answer: Answer) -> str:
     where = f" in {place_list(answer.found)}" if answer.found else ""
     if acked:
         return f"Nothing is acknowledged or snoozed{where}"
+    if answer.query.topic is Topic.BACKLOG and answer.certain:
+        return f"Nothing is long-standing{where}"
     if not answer.certain:
         return f"I cannot tell whether anything is stuck{where}"
     if answer.query.pasted:
         return f"No stuck pod{where} has that message now"
+    if answer.backlog:
+        return f"Nothing new is stuck{where}"
     return f"✅ Nothing is stuck{where}"
 
 
@@ -136,6 +157,10 @@ def _head(answer: Answer) -> tuple[str, list[Block]]:
     )
     text = dotted(words, clusters) if words else [*answer.warnings, *answer.hints][0]
     return text, [section(*lines, *answer.hints), *actions(*choices)]
+
+
+def _backlog(answer: Answer) -> list[Block]:
+    return backlog_line(Backlog.of(answer.backlog), answer.query)
 
 
 def _naming(answer: Answer) -> NameFormat:

@@ -13,7 +13,7 @@ BUDGET = 10_000
 _REVISION = 10  # what an entry's block id gains when it is sent
 CHART = "data_visualization"
 _MOST_BLOCKS = 50
-_MOST_TEXT = 3000
+MOST_TEXT = 3000
 
 
 class Message(NamedTuple):
@@ -30,7 +30,7 @@ Renderer = Callable[[int], Message]  # given a budget in characters
 
 
 def simple(mrkdwn: str) -> Renderer:
-    return lambda _budget: Message(clip(mrkdwn, _MOST_TEXT), [section(mrkdwn)])
+    return lambda _budget: Message(clip(mrkdwn, MOST_TEXT), [section(mrkdwn)])
 
 
 def fitted(
@@ -103,5 +103,5 @@ def button(text: str, action: str, value: str) -> Block:
 
 def _mrkdwn(lines: Iterable[str]) -> Block:
     # Unless it is verbatim, Slack turns a bare @here, #channel or URL into a mention or link.
-    text = clip("\n".join(filter(None, lines)), _MOST_TEXT)
+    text = clip("\n".join(filter(None, lines)), MOST_TEXT)
     return {"type": "mrkdwn", "text": text, "verbatim": True}

@@ -9,7 +9,7 @@ from bot.diagnosis import Audience, Fix, Issue
 from bot.diagnosis import text as words
 from bot.diagnosis.issue import FixOwner
 from bot.slack.views.blocks import Block, Message, context, divider, fitted, preformatted, section
-from bot.slack.views.entries import IssueItem, NameFormat, acknowledged, fix_icon, headline
+from bot.slack.views.entries import IssueItem, NameFormat, fix_icon, headline, status
 from bot.slack.views.markup import clip, code, render
 
 MODAL_BUDGET = 40_000
@@ -25,7 +25,7 @@ def details_view(items: Sequence[IssueItem], now: datetime, warning: str, budget
     naming, key = NameFormat(namespaces=True, clusters=True), item.key
     explanation = render(item.audience.text(item.issue.explanation), 2000)
     head = [section(headline(item, naming, now), explanation, warning)]
-    head += context(acknowledged(item.ack, now) if item.ack else "")
+    head += context(*status(item, now))
     parts = [*_parts(item.issue, item.audience)]
     if others:
         how = "`/pending namespace/workload` explains each."

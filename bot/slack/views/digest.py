@@ -2,30 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from bot.diagnosis import Resolution
 from bot.diagnosis.text import counted, duration
 from bot.slack.controls import ControlRef
-from bot.slack.query import parse
+from bot.slack.query import Query
 from bot.slack.views.blocks import Block, Message, context, fitted, section
 from bot.slack.views.entries import (
     BADGES,
     IssueItem,
     NameFormat,
     acknowledged,
+    backlog_line,
     best_fix,
     buttons,
     count_heading,
     dotted,
     entry,
     namespace_list,
+    notes_of,
     repeats,
 )
 from bot.slack.views.markup import age, as_of, code, mention, plain, render
-from bot.tracking import acks
-from bot.tracking.records import Post, Reason
+from bot.tracking import acks, stories
+from bot.tracking.records import Post, Reason, Story
+from bot.tracking.timelines import ENDINGS
 
 _REASONS = {
     Reason.NEW: "",
@@ -36,13 +38,6 @@ _REASONS = {
     Reason.WORSE: "🔔 Back because it got much worse.",
 }
 _ESCALATED = "🔔 Back because it became critical, which ends any acknowledgement or snooze."
-_RESOLUTIONS = {
-    Resolution.RUNNING: "now running",
-    Resolution.IDLE: "finished or scaled to zero",
-    Resolution.DELETED: "deleted",
-    Resolution.GONE: "deleted or finished",
-    Resolution.FAILED: "no longer waiting, since it failed",
-}
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,7 @@ class Digest:
     cluster_name: str = ""
     stale_warning: str = ""
     queued_pods: int = 0
+    query: Query = field(default_factory=Query)  # what it answers; of a digest, only the cluster
     known_workloads: int = 0  # stuck too, but announced or acknowledged apart from this digest
     superseded: bool = False
 
@@ -62,8 +58,10 @@ def digest_view(digest: Digest, budget: int) -> Message:
     everyone = [item for members in digest.entries for item in members]
     namespaces = sorted({item.key.namespace for item in everyone})
     naming = NameFormat(len(namespaces) > 1, len({item.key.cluster for item in everyone}) > 1)
-    query = parse(post.query)
+    query = digest.query
     heading = count_heading(everyone, query, (*query.words, *query.namespaces))
+    if not post.entries:
+        heading = "Stuck for a long time, so this is said only once"
     extras = (plain(digest.cluster_name), mention(post.mention) if post.mention else "")
     head = [section(dotted(f"*{heading}*", *extras), digest.stale_warning, *post.notes)]
 
@@ -74,7 +72,7 @@ def digest_view(digest: Digest, budget: int) -> Message:
         members, stored = digest.entries[index], post.entries[index]
         note = _ESCALATED if stored.escalated else _REASONS[stored.reason]
         if not _open(members):
-            return [section(_resolved(members, naming))] if members else []
+            return _resolved(members, naming) if members else []
         if len(members) == 1:
             return entry(members[0], naming, digest.now, ref(index, index + 1), note)
         return _group(members, naming, digest.now, ref(index, index + 1), note)
@@ -82,7 +80,8 @@ def digest_view(digest: Digest, budget: int) -> Message:
     def tail(shown: int) -> list[Block]:
         rest = [item for members in digest.entries[shown:] for item in members]
         to = ref(shown, len(post.entries))
-        blocks = _overflow(rest, digest.now, to, post.query) if rest else []
+        blocks = _overflow(rest, naming, digest.now, to, post.query) if rest else []
+        blocks += backlog_line(post.backlog, query)
         return blocks + context(*(_footnotes(digest) if _open(everyone) else ()), _origin(digest))
 
     return fitted(dotted(heading, *extras), head, map(one, range(post.shown)), tail, budget)
@@ -105,7 +104,7 @@ def _group(
     impact = f"{down:,} with nothing running" if down else ""
     headline = dotted(title, pods, impact, age(now - since), repeats(remaining))
     lines = [headline, *_shared_cause(remaining, naming)]
-    return [section(*lines), *_shared_status(members, now, ref, note)]
+    return [section(*lines), *_shared_status(members, naming, now, ref, note)]
 
 
 def _shared_cause(members: Sequence[IssueItem], naming: NameFormat) -> list[str]:
@@ -129,7 +128,11 @@ def _shared_cause(members: Sequence[IssueItem], naming: NameFormat) -> list[str]
 
 
 def _overflow(
-    members: Sequence[IssueItem], now: datetime, ref: ControlRef | None, query: str
+    members: Sequence[IssueItem],
+    naming: NameFormat,
+    now: datetime,
+    ref: ControlRef | None,
+    query: str,
 ) -> list[Block]:
     """Counts the workloads that did not fit in the message."""
     remaining = _open(members)
@@ -141,38 +144,53 @@ def _overflow(
     line = f"*{counted(len(remaining), 'more workload')}* not shown, with {pods} in {where}."
     return [
         section(f"{line} {code(f'/pending {query}')} lists them all."),
-        *_shared_status(members, now, ref),
+        *_shared_status(members, naming, now, ref),
     ]
 
 
 def _shared_status(
-    members: Sequence[IssueItem], now: datetime, ref: ControlRef | None, note: str = ""
+    members: Sequence[IssueItem],
+    naming: NameFormat,
+    now: datetime,
+    ref: ControlRef | None,
+    note: str = "",
 ) -> list[Block]:
     remaining = _open(members)
     over = [item for item in members if not _open([item])]
     held = [item.ack for item in remaining if item.ack]
-    resolved = f"✅ Resolved: {len(over):,} of {len(members):,}, {_ending(over)}" if over else ""
-    lines = [note, resolved]
+    lines = [note]
+    if over:
+        share = f"{len(over):,} of {len(members):,}"
+        lines.append(f"✅ Resolved: {share}, {_ending(over)}: {naming.names(over)}")
     if latest := acks.latest(held):
         click = latest.click
         covered = sum(ack.click == click for ack in held)
         earlier = f", and {len(held) - covered:,} more before that" if len(held) > covered else ""
         share = f" ({covered:,} of {len(remaining):,}{earlier})" if covered < len(remaining) else ""
         lines.append(acknowledged(latest, now) + share)
+        lines += notes_of(remaining, naming, latest.user)
     return [*context(*lines), *([buttons(ref, remaining)] if ref else [])]
 
 
-def _resolved(members: Sequence[IssueItem], naming: NameFormat) -> str:
-    ending = f"Resolved: {_ending(members)}"
+def _resolved(members: Sequence[IssueItem], naming: NameFormat) -> list[Block]:
+    first, ending = members[0], f"Resolved: {_ending(members)}"
+    story = first.episode.story if first.episode else Story()
+    cause = next(reversed(story.causes), None)
     if len(members) == 1:
-        return f"✅ {naming.title(members[0])} · {ending}"
-    return f"✅ *{len(members):,} workloads* · {ending}\n{naming.names(members)}"
+        line = f"✅ {naming.title(first)} · {ending}"
+    else:
+        line = f"✅ *{len(members):,} workloads* · {ending}\n{naming.names(members)}"
+        cause = story.incident or cause
+    if not (cause and first.audience.may_see(first.key.namespace)):
+        return [section(line)]
+    was = stories.first_sentence(stories.words_of(cause, first.audience))
+    return [section(line), *context(f"It was: {render(was, 300)}")]
 
 
 def _ending(over: Sequence[IssueItem]) -> str:
     """Says how the issues ended, such as "now running, after 14 min"."""
     episodes = [item.episode for item in over if item.episode]
-    fates = Counter(_RESOLUTIONS[episode.fate] for episode in episodes if episode.fate)
+    fates = Counter(ENDINGS[episode.fate] for episode in episodes if episode.fate)
     what = [f"{count:,} {fate}" if len(fates) > 1 else fate for fate, count in fates.items()]
     took = max(episode.clear_since - episode.since for episode in episodes if episode.clear_since)
     return f"{', '.join(what)}, after {duration(took)}"

@@ -1,6 +1,6 @@
 """One workload's entry, as answers and digests show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -14,7 +14,7 @@ from bot.slack.views.blocks import Block, button, context, label, section
 from bot.slack.views.markup import age, ago, code, mention, ordinal, plain, render, when
 from bot.tracking import acks
 from bot.tracking.history import REPEAT_WINDOW
-from bot.tracking.records import Ack, Episode, IssueKey, Undo
+from bot.tracking.records import Ack, Backlog, Episode, IssueKey, Note, Undo
 
 _HOLDS = {
     SuppressionReason.IGNORED: "_ignored, so not in digests_",
@@ -41,6 +41,7 @@ class IssueItem:
     ack: Ack | None = None
     cluster_name: str = ""
     earlier: int = 0  # how many issues of this workload have ended lately
+    long_standing: bool = False
     # Set while the issue is an outline. Its cause can only move it back in the order.
     completed: "Callable[[], IssueItem] | None" = None
 
@@ -59,7 +60,7 @@ class IssueItem:
         if issue := self.issue:
             numbers = issue.running > 0, 2**32 - issue.priority, int(issue.since.timestamp())
             rank = "{}{:d}{:d}{:09x}{:09x}".format(
-                issue.level.rank, issue.hold is not None, *numbers
+                issue.level.rank + 3 * self.long_standing, issue.hold is not None, *numbers
             )
         return ascii(" ".join((rank, *self.key[1:], self.key.cluster)))[1:-1]
 
@@ -109,6 +110,8 @@ def count_heading(items: Sequence[IssueItem], query: Query, asked: Sequence[str]
         held = sum(item.ack is not None for item in items)
         what = counted(held, "workload") if held else "Workloads that were"
         return f"{what} acknowledged or snoozed"
+    if query.topic is Topic.BACKLOG:
+        return f"{counted(len(items), 'long-standing workload')} in {_places_of(items, asked)}"
     stuck = sum(item.stuck for item in items)
     what = counted(stuck, "pod") if stuck else "Pods were"
     return f"{what} stuck in {_places_of(items, asked)}{' with that message' * bool(query.pasted)}"
@@ -124,6 +127,19 @@ def _places_of(items: Sequence[IssueItem], asked: Sequence[str]) -> str:
     return place_list(sorted(places))
 
 
+def backlog_line(backlog: Backlog | None, query: Query) -> list[Block]:
+    """`query` is the message's own, which the button narrows to the backlog."""
+    if not backlog:
+        return []
+    names = ", ".join(plain(f"{key.namespace}/{key.name}", 60) for key in backlog.examples)
+    more = backlog.count - len(backlog.examples)
+    what = counted(backlog.count, "long-standing workload")
+    line = f"🗄 {what}, stuck for over a week: {names}{f' and {more:,} more' * bool(more)}."
+    listing = Query((), backlog.namespaces, query.cluster, Topic.BACKLOG)
+    opener = button("List them", Action.CHOOSE, ControlRef(query=str(listing)).encode())
+    return [section(line) | {"accessory": opener}]
+
+
 def entry(
     item: IssueItem, naming: NameFormat, now: datetime, ref: ControlRef | None, note: str = ""
 ) -> list[Block]:
@@ -135,7 +151,7 @@ def entry(
         lines.append("None of its pods is stuck just now. I am watching whether that lasts.")
     return [
         section(*lines),
-        *context(note, acknowledged(item.ack, now) if item.ack else ""),
+        *context(note, *status(item, now)),
         *([buttons(ref._replace(issue=item.key.id), [item])] if ref else []),
     ]
 
@@ -151,6 +167,7 @@ def headline(item: IssueItem, naming: NameFormat, now: datetime) -> str:
         issue.impact or counted(issue.stuck, "pod"),
         age(now - since),
         _HOLDS[issue.hold] if issue.hold else starting,
+        "🗄 _long-standing_" * item.long_standing,
         repeats([item]),
     )
 
@@ -181,19 +198,42 @@ def acknowledged(ack: Ack, now: datetime) -> str:
     return f"💤 Snoozed {by}, until {when(ack.until)}" if ack.snooze else f"👀 Acknowledged {by}"
 
 
-def changed_meanwhile(items: Sequence[IssueItem], undos: Sequence[Undo], now: datetime) -> str:
+def status(item: IssueItem, now: datetime) -> list[str]:
+    ack = item.ack
+    return [acknowledged(ack, now), *notes_of([item], NameFormat(), ack.user)] if ack else []
+
+
+def notes_of(members: Sequence[IssueItem], naming: NameFormat, shown_user: str) -> list[str]:
+    """The latest notes. One says whose it is, and about whom, where that is not evident."""
+    about: dict[Note, list[IssueItem]] = {}
+    noted = [(item.ack.at, item.ack.note, item) for item in members if item.ack and item.ack.note]
+    for _, note, item in sorted(noted, key=lambda one: one[0], reverse=True):
+        about.setdefault(note, []).append(item)
+    lines = [
+        dotted(
+            f"📝 {plain(note.text)}",
+            mention(note.user) * (note.user != shown_user),
+            naming.names(items, 3) * (len(items) < len(members)),
+        )
+        for note, items in about.items()
+    ]
+    return lines[:3] + ["`/pending acked` has more notes."] * (len(lines) > 3)
+
+
+def changed_meanwhile(
+    items: Sequence[IssueItem], undos: Mapping[IssueKey, Undo], now: datetime
+) -> str:
     """Tells someone who clicked on an outdated message who had changed what it showed."""
-    ack = acks.latest([item.ack for item in items if item.ack])
-    undo = max(undos, key=lambda undo: undo.at, default=None)
-    lines = []
-    if undo and (not ack or undo.at > ack.at):
-        lines.append(f"↩️ Undone by {mention(undo.user)}, {ago(undo.at, now)}")
-    if ack:
-        lines.append(acknowledged(ack, now))
-        click = ack.click
-        items = [item for item in items if item.ack and item.ack.click == click]
-    first = f"That message was out of date about {NameFormat().names(items)}, so I left that alone."
-    return "\n".join([first, *(lines or ["Its acknowledgement or snooze has ended."])])
+    about: dict[str, list[IssueItem]] = {}
+    for item in items:
+        if (undo := undos.get(item.key)) and not (item.ack and item.ack.at >= undo.at):
+            line = f"↩️ Undone by {mention(undo.user)}, {ago(undo.at, now)}"
+            about.setdefault(line, []).append(item)
+        if item.ack:
+            about.setdefault(acknowledged(item.ack, now), []).append(item)
+    lines = [f"{NameFormat().names(some, 5)}: {line}" for line, some in about.items()]
+    first = "That message was out of date, so I left this alone."
+    return "\n".join([first, *(lines[:5] or ["Its acknowledgement or snooze has ended."])])
 
 
 def buttons(ref: ControlRef, members: Sequence[IssueItem]) -> Block:
@@ -207,7 +247,8 @@ def buttons(ref: ControlRef, members: Sequence[IssueItem]) -> Block:
         "options": [
             {"text": label(name), "value": str(int(length.total_seconds()))}
             for name, length in SNOOZES.items()
-        ],
+        ]
+        + [{"text": label("Date or note…"), "value": Action.NOTE}],
     }
     explicable = any(item.issue for item in members)
     details = [button("Details", Action.DETAILS, value)] if explicable else []
@@ -215,5 +256,5 @@ def buttons(ref: ControlRef, members: Sequence[IssueItem]) -> Block:
         elements = [button("Acknowledge", Action.ACKNOWLEDGE, value), snooze, *details]
     else:  # Undo is never first, where the second tap of a double tap on Acknowledge would land.
         first = details or [button("Refresh", Action.REFRESH, value)]
-        elements = [*first, button("Undo", Action.UNDO, value)]
+        elements = [*first, button("Undo", Action.UNDO, value), button("Note…", Action.NOTE, value)]
     return {"type": "actions", "block_id": ref.block_id, "elements": elements}

@@ -135,8 +135,8 @@ class Names:
     ) -> Lookup:
         """`flagged` were given as namespaces. `keywords` are offered for a slip, as names are."""
         parsed = [*dict.fromkeys(self._parse(words[:_MOST_WORDS]))]
-        if len(parsed) != 1 or not self.is_workload(parsed[0].name):
-            ordinary = {_Word(word) for word in words if is_ordinary(word)}
+        ordinary = {_Word(word) for word in words if is_ordinary(word)}
+        if ordinary and not (len(parsed) == 1 and self.is_workload(parsed[0].name)):
             names = [word for word in parsed if word not in ordinary or self._is_place(word)]
             parsed, sentence = names, sentence or names != parsed
         parsed += [self._split(word) for word in flagged if "/" in word]

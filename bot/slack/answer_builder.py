@@ -69,7 +69,7 @@ class AnswerBuilder:
         footnotes = [*filter(None, map(forbidden_kinds_note, views))]
         if lookup.everything:
             if lookup.sentence and items and not query.topic:
-                hints.insert(0, _NO_NAME)
+                hints = [_NO_NAME]
             if self.clusters.access.rules:
                 footnotes.append("This covers the namespaces that may be seen here.")
             for view, audience in visible:

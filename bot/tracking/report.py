@@ -22,9 +22,9 @@ WEEK = timedelta(days=7)
 MOST_ROWS = 8
 _MOST_REPEATS = 5
 _MOST_LONG_STANDING = 15
-_UNIT = "hours?|days?|daily|weeks?|weekly|months?|monthly"
+_UNIT = "hours?|days?|today|daily|weeks?|weekly|months?|monthly"
 _PERIOD = re.compile(rf"(?:last|past|this)?(\d{{0,4}})([hdw]|{_UNIT}|)")
-_UNIT_HOURS = {"h": 1, "d": 24, "": 24, "w": 7 * 24, "m": 30 * 24}
+_UNIT_HOURS = {"h": 1, "d": 24, "t": 24, "": 24, "w": 7 * 24, "m": 30 * 24}
 
 _Issues = Mapping[tuple[str, str], Columns]  # by cluster and namespace
 

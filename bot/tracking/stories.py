@@ -1,5 +1,6 @@
 """Keeps with an episode what a post-mortem needs, within bounds. Pure: time is passed in."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
@@ -35,9 +36,7 @@ def brought_up_to_date(
     """A cause is quoted once, since its numbers and ages change at every pass."""
     story, cause = episode.story, episode.cause or ""
     if issue and cause in ("", issue.cause) and [cause] != [q.subject for q in story.causes[-1:]]:
-        told = plain(issue.explanation)
-        changes = (change.text for change in issue.changed if plain(change.text) not in told)
-        quote = _quote(now, cause, joined([issue.explanation, *changes]), issue.namespace)
+        quote = _quote(now, cause, _cause_and_changes(issue), issue.namespace)
         story = replace(story, causes=_bounded((*story.causes, quote), _MOST_CAUSES))
     if issue and issue.root and issue.root.key in incidents and not story.incident:
         id_ = short_hash(episode.issue.cluster, issue.root.key)
@@ -61,8 +60,24 @@ def words_of(quote: Quote, audience: Audience) -> Text:
 def first_sentence(text: Text) -> Text:
     for index, span in enumerate(text):
         if span.role is Role.TEXT and ". " in span.text:
-            return (*text[:index], Span(Role.TEXT, span.text.partition(". ")[0] + "."))
+            return (
+                *text[:index],
+                dataclasses.replace(span, text=span.text.partition(". ")[0] + "."),
+            )
     return text
+
+
+def _cause_and_changes(issue: Issue) -> Text:
+    """A long explanation is cut to its first sentence, so that what changed has room."""
+
+    def with_changes(cause: Text) -> Text:
+        changes = (change.text for change in issue.changed)
+        return joined([cause, *(text for text in changes if plain(text) not in plain(cause))])
+
+    whole = with_changes(issue.explanation)
+    if len(plain(whole)) <= _LONGEST_QUOTE:
+        return whole
+    return with_changes(first_sentence(issue.explanation))
 
 
 def _responses_after(last: Response | None, ack: Ack | None) -> Iterator[Response]:

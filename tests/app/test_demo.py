@@ -40,7 +40,7 @@ def test_the_demo_shows_a_digest_an_answer_details_a_snooze_and_a_resolution(pag
             page.get_by_label("Command").fill(line)
             page.keyboard.press("Enter")
 
-        expect(digest).to_contain_text("It was: ")
+        expect(digest).to_contain_text("Cause: ")
         expect(digest).to_contain_text("2 long-standing workloads")
         row.get_by_role("button", name="Note…").click()
         page.get_by_role("textbox", name="Note").fill("Fix is in review")

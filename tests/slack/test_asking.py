@@ -52,6 +52,7 @@ READINGS = {
     "⚠️ I find no namespace or workload shpo. Did you mean shop?": ["report shpo 7d"],
     "No issue is on record for the last 24 hours": [
         "daily report platform",
+        "report platform today",
         "report platform for the last day",
     ],
     "Capacity of 1 pool with 1 node": ["show capacity", "How much capacity is left?"],

@@ -25,7 +25,7 @@ def test_a_deleted_workloads_timeline_outlives_a_restart(slack, clock, tmp_path)
         assert steps(ask(slack, "history web"))[-1] == ("12:03", "Still open.")
         cluster.show()
         posted(slack, "watching whether that lasts")
-        assert re.search("It was: .*64Gi", resolve(slack, clock, "Resolved").readable)
+        assert re.search("Cause: .*64Gi", resolve(slack, clock, "Resolved").readable)
     slack.wait_for(lambda: not slack.connections)
     with running_bot(slack, cluster, tmp_path / "db", clock):
         for typed in ("history shop/web", "what is the history of web?", "history 12h"):

@@ -8,7 +8,9 @@ import pytest
 
 from bot.diagnosis import (
     Cause,
+    ChangeKind,
     Issue,
+    RecentChange,
     Resolution,
     Severity,
     SharedCause,
@@ -17,7 +19,7 @@ from bot.diagnosis import (
 )
 from bot.diagnosis.issue import StuckPod
 from bot.diagnosis.text import say
-from bot.tracking import digests, waits
+from bot.tracking import acks, digests, waits
 from bot.tracking.cluster_view import Cluster
 from bot.tracking.lifecycle import Delays, acknowledge, advance
 from bot.tracking.records import HOME, Changes, IssueKey, Reason, State
@@ -502,3 +504,16 @@ def test_a_story_keeps_its_first_and_latest_parts_and_stays_small():
     [episode] = line.state.episodes.values()
     assert [quote.spans[0][:2] for quote in episode.story.causes] == ["0 ", "38", "39"]
     assert len(msgspec.json.encode(episode)) < 2500
+
+
+def test_a_long_explanation_leaves_room_for_what_changed_and_an_undo_is_recorded():
+    change = RecentChange(ChangeKind.ROLLOUT, NOW, say("Revision 2 did it."))
+    line = Timeline(issue(explanation=say("No room. {}", "x" * 500), changed=(change,)))
+    line.acknowledge()
+    line.after(minutes=1)
+    line.apply(acks.undo(line.state.acks.values(), "U2", line.clock()))
+    line.after(minutes=1)
+    line.after(minutes=1)
+    story = line.state.open_episodes[key("web")].story
+    assert [quote.spans for quote in story.causes] == [("No room. Revision 2 did it.",)]
+    assert [(one.user, one.is_undo) for one in story.responses] == [("U1", False), ("U2", True)]

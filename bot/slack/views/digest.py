@@ -184,7 +184,7 @@ def _resolved(members: Sequence[IssueItem], naming: NameFormat) -> list[Block]:
     if not (cause and first.audience.may_see(first.key.namespace)):
         return [section(line)]
     was = stories.first_sentence(stories.words_of(cause, first.audience))
-    return [section(line), *context(f"It was: {render(was, 300)}")]
+    return [section(line), *context(f"Cause: {render(was, 300)}")]
 
 
 def _ending(over: Sequence[IssueItem]) -> str:

@@ -103,13 +103,14 @@ class ActionHandler:
         now = self.clusters.clock()
         self.cache.sync_unless_failing()  # Another replica may have posted or changed the entry.
         state = self.cache.state
+        recent = acks.just_changed([*state.acks.values(), *state.undos.values()], click.user, now)
         # An Undo can slide under the finger from anywhere, even from the next entry.
-        if click.action == Action.UNDO and acks.is_repeat(state, click.user, now, None):
+        if click.action == Action.UNDO and recent:
             return
         items = self._find(click, state)
         held = {item.key: item.ack for item in items if item.ack}
         as_shown = click.ref.seen in ("", acks.latest_click(held.values()))
-        if self._is_repeat(click, items, now):
+        if _is_repeat(click, [item for item in items if item.key in recent]):
             return
         if click.action == Action.UNDO:
             changes = acks.undo(held.values(), click.user, now) if as_shown else Changes()
@@ -119,27 +120,19 @@ class ActionHandler:
             changes = acks.add(self._wanted(click, items, now), held, may_extend=as_shown)
         changed = {record.issue for record in changes.put if isinstance(record, Ack | Undo)}
         if not self._commit(changes, state):
-            as_shown, changed, items = False, set(), self._find(click, self.cache.state)
-            if self._is_repeat(click, items, now):  # The two were handled at once.
-                return
+            # The click that came between may be the first half of the user's own double click.
+            as_shown, state = False, self.cache.state
+            items = self._find(click, state)
+            changed = acks.just_changed([*(state.undos | state.acks).values()], click.user, now)
         log.info("Took a click", extra={"action": click.action, "user": click.user})
         saved = f"Saved for {NameFormat().names(items)}. See `/pending acked`."
         try:
             self._redraw(click, saved if changed else "")
         finally:
-            if (left := [item for item in items if item.key not in changed]) and not (
-                as_shown and changed
-            ):
+            left = [item for item in items if item.key not in changed]
+            if left and not (as_shown and changed):
                 notice = changed_meanwhile(left, self.cache.state.undos, now)
                 self.slack.tell(click.sender, simple(notice))
-
-    def _is_repeat(self, click: Click, items: Sequence[IssueItem], now: datetime) -> bool:
-        """Another length of snooze, or a form, is no slip of the finger."""
-        keys = {item.key for item in items}
-        if click.action == Action.SNOOZE:
-            held, length = ((item.key, item.ack) for item in items), _snooze_length(click.option)
-            keys = {key for key, ack in held if ack and ack.snooze and ack.until - ack.at == length}
-        return not click.form and acks.is_repeat(self.cache.state, click.user, now, keys)
 
     def _commit(self, changes: Changes, based_on: State) -> bool:
         try:
@@ -284,6 +277,14 @@ class ActionHandler:
         if not all(view.current for view, _ in views):
             raise UserError("I cannot see the cluster just now, so I did nothing. Try again soon.")
         raise UserError(_GONE)
+
+
+def _is_repeat(click: Click, just_changed: Sequence[IssueItem]) -> bool:
+    """Another length of snooze, or a form, is no slip of the finger."""
+    if click.action != Action.SNOOZE:
+        return bool(just_changed) and not click.form
+    snoozes = (item.ack for item in just_changed if item.ack and item.ack.snooze)
+    return any(ack.until - ack.at == _snooze_length(click.option) for ack in snoozes)
 
 
 def _snooze_length(option: str) -> timedelta:

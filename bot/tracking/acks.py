@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from bot.tracking.records import Ack, Changes, IssueKey, State, Undo
+from bot.tracking.records import Ack, Changes, IssueKey, Undo
 
 DOUBLE_CLICK = timedelta(seconds=2)
 _MOST_UNDOS = 4
@@ -23,11 +23,8 @@ def latest_click(acks: Collection[Ack]) -> str:
     return shown.click if shown else "none"
 
 
-def is_repeat(state: State, user: str, now: datetime, keys: Collection[IssueKey] | None) -> bool:
-    """Whether the user has just changed one of these issues, or for None any at all."""
-    clicks: list[Ack | Undo] = [*state.acks.values(), *state.undos.values()]
-    recent = (one for one in clicks if one.user == user and abs(now - one.at) < DOUBLE_CLICK)
-    return any(keys is None or one.issue in keys for one in recent)
+def just_changed(clicks: Iterable[Ack | Undo], user: str, now: datetime) -> set[IssueKey]:
+    return {one.issue for one in clicks if one.user == user and abs(now - one.at) < DOUBLE_CLICK}
 
 
 def add(wanted: Iterable[Ack], held: Mapping[IssueKey, Ack], may_extend: bool) -> Changes:

@@ -13,7 +13,7 @@ from bot.tracking.history import RETENTION, History
 from bot.tracking.past_issues import PastIssue
 from bot.tracking.records import Response, State
 from bot.tracking.report import parse_period, period_name
-from bot.tracking.stories import words_of
+from bot.tracking.stories import brought_up_to_date, words_of
 
 ENDINGS: dict[str, str] = {
     Resolution.RUNNING: "now running",
@@ -85,7 +85,11 @@ def select(
 
     period = parse_period(period_words, RETENTION if lookup.has_workload else _SHIFT)
     start = now - period
-    known = (one for one in state.open_episodes.values() if one.peak or one.told)
+    known = (
+        brought_up_to_date(one, None, state, (), now)  # A click may be newer than the last pass.
+        for one in state.open_episodes.values()
+        if one.peak or one.told
+    )
     still_open = [*filter(is_wanted, (PastIssue.of(episode, now) for episode in known))]
     shown = [one for one in still_open if lookup.has_workload or not one.long_standing]
     ended = islice(filter(is_wanted, history.since(start, latest_first=True)), MOST_ENDED)

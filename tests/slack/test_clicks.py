@@ -70,7 +70,8 @@ def test_a_double_click_is_one_click(slack, clock, tmp_path, label):
         return [slack.click(answer, label) for _ in range(2)]
 
     answers, acks = handled(slack, clock, tmp_path, ScriptedCluster(*stuck("web")), clicks)
-    assert len(answers) == len(acks) == 1 and "out of date" not in answers[0].readable
+    [ack] = acks.values()
+    assert len({answer.ts for answer in answers}) == 1 and not ack.replaced
 
 
 def test_a_second_tap_that_lands_on_undo_does_nothing(slack, clock, tmp_path):

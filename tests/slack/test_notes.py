@@ -62,6 +62,7 @@ def test_the_form_revises_what_the_entry_shows_and_undo_takes_that_back(slack, s
 
 def test_a_groups_form_shortens_no_members_snooze_and_each_note_is_shown(slack, start, clock):
     start(*crowded(3), channel="alerts")
+    posted(slack, "3 workloads")
     own = ask(slack, "app-1", user="U1")
     fill_in(slack, own, "Retired on Friday", "U1", days=5)
     digest = posted(slack, "📝 Retired on Friday · app-1")

@@ -8,6 +8,7 @@ import pytest
 from bot.demo.blocks import controls, readable
 from bot.demo.polling import wait_for
 from bot.slack.controls import SNOOZES
+from bot.tracking.records import Note
 from bot.tracking.sqlite import SqliteStore
 from bot.tracking.state_cache import StateCache
 from tests.support.bot import stuck
@@ -107,11 +108,13 @@ class Incident:
             )
             offered = form.blocks[-1]["element"].get("initial_date_time")
             shown = {status_of(a) for a in before.values() if int(a.until.timestamp()) == offered}
-        if label == "Date or note…":
-            opening.answer()  # It resets the menu.
+            shown |= {status_of(ack) for ack in before.values() if not ack.snooze}
         self.slack.submit(form, entered).ack()
         wait_for(
-            lambda: any(note in a.readable or "left this" in a.readable for a in opening.answers)
+            lambda: (
+                any(ack.note == Note(user, note) for ack in self.state.acks.values())
+                or any(re.search("left this alone|^⚠️", one.readable) for one in opening.answers)
+            )
         )
         self.copies += opening.answers
         self.check_kept(before, shown)

@@ -106,7 +106,7 @@ def _check_slack(settings: Settings) -> Results:
         yield Result("Scopes", Grade.BROKEN, f"The app lacks {missing}. {remedy}")
     elif lacking := sorted({MENTION_SCOPE, USERS_SCOPE} - scopes):
         costs = {
-            MENTION_SCOPE: "it gets no @mentions, and has no shortcut Explain pending pods",
+            MENTION_SCOPE: "it answers neither @mentions nor the shortcut Explain pending pods",
             USERS_SCOPE: "it cannot tell a guest from a member"
             + ("" if settings.access else ", and answers @mentions only where it posts digests"),
         }

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 
+from bot.capacity.pools import Pool
+from bot.check import Drain, Forecast
 from bot.diagnosis import Fix, Issue
-from bot.diagnosis.capacity import Pool
 from bot.diagnosis.issue import Holder
-from bot.diagnosis.preflight import Drain, Forecast
 from bot.diagnosis.scheduler_reasons import describe_reason
 from bot.diagnosis.text import plain
 from bot.model.quantities import exact_quantity
@@ -181,6 +181,9 @@ def _fix_json(fix: Fix) -> Document:
         "risk": plain(fix.risk),
         "source_note": plain(fix.source_note),
         "source_change": fix.source_change,
+        "displaces": [
+            pod._asdict() | {"workload": pod.workload._asdict()} for pod in fix.displaces
+        ],
     }
 
 

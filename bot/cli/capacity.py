@@ -3,12 +3,12 @@ from collections.abc import Sequence
 
 import click
 
+from bot.capacity.panels import panel, summary
+from bot.capacity.pools import pools_named, pools_of
 from bot.cli.as_json import pool_json
 from bot.cli.source import SnapshotSource, require_pods
 from bot.cli.terminal import Terminal
 from bot.diagnosis import Audience
-from bot.diagnosis.capacity import pools_named, pools_of
-from bot.diagnosis.capacity_panels import panel, summary
 from bot.slack.query import words_of
 
 

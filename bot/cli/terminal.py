@@ -8,11 +8,11 @@ import rich.text
 import yaml
 from rich.console import Console
 
+from bot.check import Forecast
+from bot.check.wording import verdict
 from bot.diagnosis import Fix, Issue, Severity, SuppressionReason
 from bot.diagnosis.issue import Tier
 from bot.diagnosis.panels import Panel
-from bot.diagnosis.preflight import Forecast
-from bot.diagnosis.preflight.wording import verdict
 from bot.diagnosis.text import Role, Span, Text, duration, joined, plain, say
 
 _STYLES = {

@@ -13,7 +13,6 @@ from bot.model import Snapshot
 from bot.model.base import EPOCH
 from bot.model.events import Event
 from bot.model.memo import Memo
-from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.workloads import Controller
@@ -78,8 +77,8 @@ class WorkloadContext:
     def is_ownerless(self) -> bool:
         return bool(self.pods) and all(pod.owner is None for pod in self.pods)
 
-    def overlay_for(self, pod: Pod, nodes: NodeTable | None = None) -> SnapshotOverlay:
-        overlay = SnapshotOverlay(self.snapshot, self.policy.scheduler_labels, nodes)
+    def overlay_for(self, pod: Pod) -> SnapshotOverlay:
+        overlay = SnapshotOverlay(self.snapshot, self.policy.scheduler_labels)
         overlay.hold_room_from(pod)
         return overlay
 

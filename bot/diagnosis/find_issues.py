@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from bot.conventions import is_placeholder
 from bot.diagnosis.causes.changes.recent import with_changes
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.lost_nodes import blocks_its_replacement, down_node_of, stuck_terminating
@@ -16,7 +17,6 @@ from bot.diagnosis.causes.not_started import bound_since, not_started
 from bot.diagnosis.causes.unscheduled import from_verdict, scheduler_message, unscheduled
 from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.conventions import is_placeholder
 from bot.diagnosis.fixes.render import fixes_for
 from bot.diagnosis.issue import Cause, Issue, StuckPod, SuppressionReason, Workload
 from bot.diagnosis.owners import controller_of, owner_chain, owners_from

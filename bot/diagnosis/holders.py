@@ -7,12 +7,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from bot.diagnosis.issue import Holder, Workload
-from bot.diagnosis.owners import is_node_bound, pods_by_workload
+from bot.diagnosis.owners import pods_by_workload
 from bot.model import Snapshot
 from bot.model.base import EPOCH
 from bot.model.memo import memoized
 from bot.model.node_masks import Mask
-from bot.model.pods import Pod
+from bot.model.pods import Pod, is_node_bound
 from bot.model.snapshot import memoized_by_namespace
 from bot.model.usage import PodMetrics
 

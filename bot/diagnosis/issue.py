@@ -123,6 +123,12 @@ class FixOwner(StrEnum):
     ADMIN = "cluster admin"
 
 
+class DisplacedPod(NamedTuple):
+    namespace: str
+    name: str
+    workload: Workload
+
+
 @dataclass(frozen=True)
 class Fix:
     summary: Text  # a whole sentence: "Fits if you …" when proven, else advice
@@ -136,6 +142,7 @@ class Fix:
     kinds: tuple[FixKind, ...] = ()
     tier: Tier = Tier.CORRECT
     action: Text = ()  # the summary as a command to its owner, where the two differ
+    displaces: tuple[DisplacedPod, ...] = ()  # unlike the risk that tells of them, not redacted
 
     @property
     def headline(self) -> Text:

@@ -89,11 +89,6 @@ def resolution_of(snapshot: Snapshot, namespace: str, workload: Workload) -> Res
     )
 
 
-def is_node_bound(pod: Pod) -> bool:
-    """Whether the pod is a daemon or a static pod, which comes and goes with its node."""
-    return pod.owner is not None and pod.owner.kind in {"DaemonSet", "Node"}
-
-
 def _ownerless_group(pod: Pod) -> str:
     labelled = (pod.labels[key] for key in _GROUP_LABELS if pod.labels.get(key))
     return pod.generate_name.rstrip("-") or next(labelled, pod.name)

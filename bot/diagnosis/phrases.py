@@ -9,7 +9,7 @@ from bot.diagnosis.text import Piece, Role, Span, Text, joined, listed, name, no
 from bot.fit.node_affinity import NAME_FIELD
 from bot.model import Snapshot
 from bot.model.memo import memoized
-from bot.model.nodes import HOSTNAME
+from bot.model.nodes import HOSTNAME, Node
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
@@ -31,6 +31,10 @@ def pod_name(pod: Pod, reader_namespace: str) -> Span:
 
 def pod_names(pods: Sequence[Pod], reader_namespace: str, most: int = 2) -> Text:
     return listed([pod_name(pod, reader_namespace) for pod in pods], most)
+
+
+def node_names(hosts: Sequence[Node]) -> Text:
+    return listed([node(host.name) for host in hosts])
 
 
 def workload_name(namespace: str, workload: Workload, reader_namespace: str) -> Span:
@@ -110,11 +114,11 @@ def _marked(words: str, recognise: Callable[[re.Match[str]], Span | None]) -> Te
 def _node_word(snapshot: Snapshot, match: re.Match[str]) -> Span | None:
     word = match[0]
     names = (word, *word.split("/"), word.partition(".")[0])
-    return None if _node_names(snapshot.nodes).isdisjoint(names) else node(word)
+    return None if _known_node_names(snapshot.nodes).isdisjoint(names) else node(word)
 
 
 @memoized
-def _node_names(nodes: NodeTable) -> frozenset[str]:
+def _known_node_names(nodes: NodeTable) -> frozenset[str]:
     return frozenset(nodes.index).union(nodes.domains(HOSTNAME))
 
 

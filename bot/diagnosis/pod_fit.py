@@ -5,91 +5,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from bot.conventions import PLATFORM_LABELS
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.conventions import control_plane_nodes, is_system_taint
 from bot.diagnosis.phrases import label
 from bot.diagnosis.text import Text, joined, listed, node, resource, say
-from bot.fit import Blocker, Fit, SnapshotOverlay, fit
+from bot.fit import Blocker
 from bot.fit.node_affinity import NAME_FIELD, alternatives
-from bot.fit.node_unschedulable import Cordoned
-from bot.fit.taint_toleration import Tainted
-from bot.fit.volume_binding import VolumeAffinityUnmet
-from bot.model.node_masks import Mask, union
+from bot.model.node_masks import Mask
 from bot.model.nodes import Node
-from bot.model.nodetable import NodeTable
-from bot.model.pods import Pod
-from bot.model.selectors import Requirement
-
-PLATFORM_LABELS = {
-    f"{prefix}kubernetes.io/{what}" for prefix in ("", "beta.") for what in ("os", "arch")
-}
-
-
-def is_well_known_label(key: str) -> bool:
-    """Whether the kubelet or the cloud sets the label, to state a fact about the machine."""
-    domain = key.partition("/")[0]
-    return domain != "node-role.kubernetes.io" and domain.endswith(
-        (
-            "kubernetes.io",
-            "k8s.io",
-            "karpenter.sh",
-            "k8s.aws",
-            "amazonaws.com",
-            "google.com",
-            "azure.com",
-        )
-    )
-
-
-def is_device(resource_name: str) -> bool:
-    return resource_name not in {"cpu", "memory", "ephemeral-storage", "pods"}
+from bot.model.quantities import is_device
+from bot.simulate.feasibility import Feasibility
 
 
 @dataclass(frozen=True)
-class PodFit:
-    """One pod's blockers on every node."""
-
+class PodFit(Feasibility):
     context: WorkloadContext
-    pod: Pod
-    overlay: SnapshotOverlay
-
-    @property
-    def nodes(self) -> NodeTable:
-        return self.overlay.nodes
-
-    @cached_property
-    def fit(self) -> Fit:
-        return fit(self.pod, self.overlay)
-
-    @cached_property
-    def selected_nodes(self) -> Mask:
-        """The nodes that the pod's selector, affinity and volumes point to."""
-        return self.nodes.all & ~union(
-            blocker.nodes for blocker in self.fit.blockers if blocker.aims
-        )
-
-    @cached_property
-    def intended(self) -> Mask:
-        """The selected nodes that have the pod's devices and are workers, if there are any."""
-        intended = self.selected_nodes
-        for device in filter(is_device, self.pod.requests):
-            intended = intended & self.nodes.offering(device) or intended
-        return intended & ~self._system_nodes or intended
-
-    @property
-    def has_only_system_nodes(self) -> bool:
-        return not self.intended & ~self._system_nodes
-
-    @cached_property
-    def _system_nodes(self) -> Mask:
-        """Those that are closed to the pod, and kept for the cluster's own use."""
-        return union(
-            blocker.nodes
-            if isinstance(blocker, Tainted) and is_system_taint(blocker.taint.key)
-            else blocker.nodes & control_plane_nodes(self.nodes)
-            for blocker in self.fit.blockers
-            if type(blocker) in {Tainted, Cordoned}
-        )
 
     @cached_property
     def pool(self) -> Text:
@@ -105,15 +35,7 @@ class PodFit:
         for device in filter(is_device, self.pod.requests):
             if self.nodes.offering(device) == self.intended:
                 return (resource(device),)
-        return say("worker" if self.intended | self._system_nodes == self.nodes.all else "eligible")
-
-    @property
-    def volume_rules(self) -> list[Requirement]:
-        """What the pod's volumes demand of a node, where some node does not meet it."""
-        blockers = self.fit.blockers
-        return [
-            rule for one in blockers if isinstance(one, VolumeAffinityUnmet) for rule in one.place
-        ]
+        return say("worker" if self.intended | self.system_nodes == self.nodes.all else "eligible")
 
     def groups(self, within: Mask) -> list["NodeGroup"]:
         parts = [within] if within else []

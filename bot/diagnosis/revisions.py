@@ -1,20 +1,18 @@
 """A workload's revisions: which pods belong to which, and how it rolls between them."""
 
 from datetime import datetime
-from math import ceil, floor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bot.diagnosis.context import WorkloadContext
-from bot.model.base import Labels
+from bot.diagnosis.owners import controller_of
+from bot.model.base import Labels, OwnerReference
 from bot.model.memo import memoized
 from bot.model.pods import Pod, PodStatus
-from bot.model.podspec import PodAffinity, PodAffinityTerm, PodSpec, SpreadConstraint
-from bot.model.policies import pods_of_share
-from bot.model.workloads import Controller, ReplicaSet, RollingUpdate
-
-Rule = TypeVar("Rule", PodAffinityTerm, SpreadConstraint)
+from bot.model.podspec import PodSpec, requests_of
+from bot.model.workloads import Controller, ReplicaSet, Template
+from bot.simulate.pod_defaults import admitted, with_classes, without_merged_label_keys
 
 REVISION_LABELS = {"pod-template-hash", "controller-revision-hash"}
 
@@ -34,27 +32,6 @@ def recreated_pod(pod: Pod, spec: PodSpec) -> Pod:
     labels = Labels(pod.labels | dict.fromkeys(REVISION_LABELS & pod.labels.keys(), "next"))
     fresh = replace(pod, labels=labels, node_name="", status=PodStatus())
     return fresh.with_spec(without_merged_label_keys(spec))
-
-
-def without_merged_label_keys(spec: PodSpec) -> PodSpec:
-    """The spec without the label values that matchLabelKeys merged into its selectors."""
-
-    def side(rules: PodAffinity) -> PodAffinity:
-        preferred = (
-            replace(
-                preference, pod_affinity_term=_without_merged_keys(preference.pod_affinity_term)
-            )
-            for preference in rules.preferred
-        )
-        return PodAffinity(tuple(map(_without_merged_keys, rules.required)), tuple(preferred))
-
-    affinity = replace(
-        spec.affinity,
-        pod_affinity=side(spec.affinity.pod_affinity),
-        pod_anti_affinity=side(spec.affinity.pod_anti_affinity),
-    )
-    spread = tuple(map(_without_merged_keys, spec.topology_spread_constraints))
-    return replace(spec, affinity=affinity, topology_spread_constraints=spread)
 
 
 def made_from(spec: PodSpec, template: PodSpec) -> bool:
@@ -77,17 +54,11 @@ def made_from(spec: PodSpec, template: PodSpec) -> bool:
     )
 
 
-def _without_merged_keys(rule: Rule) -> Rule:
-    keys = rule.match_label_keys + getattr(rule, "mismatch_label_keys", ())
-    if not keys or rule.label_selector is None:
-        return rule
-    kept = tuple(part for part in rule.label_selector.match_expressions if part.key not in keys)
-    return replace(rule, label_selector=replace(rule.label_selector, match_expressions=kept))
-
-
 @memoized
 def current_pod(context: WorkloadContext) -> Pod:
     """The stuck pod of the latest revision. An older revision can have the younger pod."""
+    if not context.stuck:
+        return _from_template(context)
     template = context.template
 
     def recency(pod: Pod) -> tuple[bool, object, object]:
@@ -97,6 +68,26 @@ def current_pod(context: WorkloadContext) -> Pod:
 
     first, *others = {pod.owner: pod for pod in context.unscheduled or context.stuck}.values()
     return max(first, *others, key=recency) if others else first
+
+
+def maker_of(context: WorkloadContext) -> Controller | None:
+    """The controller that makes the stuck pods itself: a ReplicaSet, not its Deployment."""
+    return controller_of(context.snapshot, context.namespace, context.owner_chain[0])
+
+
+def _from_template(context: WorkloadContext) -> Pod:
+    """The pod that admission refuses, as it would be made."""
+    snapshot, maker, owner = context.snapshot, maker_of(context), context.owner_chain[0]
+    written = (one.template for one in (maker, context.controller) if one and one.template)
+    template = next(written, None) or Template()
+    spec = with_classes(admitted(template.spec, snapshot, context.namespace), snapshot)
+    labels = template.metadata.labels
+    if maker and maker.status.update_revision:
+        labels = Labels(labels | {"controller-revision-hash": maker.status.update_revision})
+    reference = OwnerReference(*owner, controller=True)
+    return Pod(
+        context.namespace, f"{owner.name}-0", labels, spec, requests_of(spec), owner=reference
+    )
 
 
 def of_another_revision(pod: Pod, current: Pod) -> bool:
@@ -111,14 +102,6 @@ def of_another_revision(pod: Pod, current: Pod) -> bool:
 def is_mid_rollout(context: WorkloadContext) -> bool:
     current = current_pod(context)
     return any(of_another_revision(pod, current) for pod in context.placed)
-
-
-def rolling_budget(deployment: Controller) -> tuple[int, int]:
-    """How many pods a rollout may add, and how many it may do without."""
-    rolling = deployment.spec.strategy.rolling_update or RollingUpdate()
-    surge = pods_of_share(rolling.max_surge, deployment.desired, ceil)
-    unavailable = pods_of_share(rolling.max_unavailable, deployment.desired, floor)
-    return surge, unavailable if surge or unavailable else 1
 
 
 def rolls_by_itself(controller: Controller) -> bool:

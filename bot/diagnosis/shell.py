@@ -8,6 +8,8 @@ from functools import partial
 from bot.diagnosis.phrases import with_nodes_marked
 from bot.diagnosis.text import Role, Span, Text, joined, say
 from bot.model.base import Key
+from bot.model.edits import Edit
+from bot.model.kinds import kind_of
 from bot.model.pods import Pod
 from bot.model.snapshot import Snapshot
 
@@ -57,7 +59,8 @@ def remake(
     """
     namespace, object_name = key
     here = partial(kubectl, snapshot, "-n", namespace)
-    changed = here("patch", "--local", "-f", "-", "-o", "json", "-p", patch_json(patch))
+    form = ["--type=json"] if isinstance(patch, list) else []
+    changed = here("patch", "--local", "-f", "-", "-o", "json", *form, "-p", patch_json(patch))
     return in_turn(
         if_unchanged(snapshot, kind, key, uid),
         say("saved=$(mktemp {})", shlex.quote(f"./{kind}-{object_name}.XXXXXX")),
@@ -80,3 +83,16 @@ def delete_pending(snapshot: Snapshot, pods: Sequence[Pod]) -> Text:
         return delete(f"{pending},metadata.name={names[0]}", "--wait=false")
     named = f"statefulset.kubernetes.io/pod-name in ({','.join(names)})"
     return delete("-l", named, pending, "--wait=false")
+
+
+def command_for(snapshot: Snapshot, edit: Edit) -> Text:
+    target, kind, merge = edit.target, kind_of(edit.target), edit.merge_patch
+    resource_name = kind.name.lower() if kind.built_in else kind.resource
+    patch = merge or edit.json_patch
+    if edit.remakes:
+        return remake(snapshot, resource_name, target.key, target.metadata.uid, patch)
+    where = ("-n", target.namespace) if kind.namespaced else ()
+    form = "--type=merge" if merge else "--type=json"
+    return kubectl(
+        snapshot, *where, "patch", resource_name, target.name, form, "-p", patch_json(patch)
+    )

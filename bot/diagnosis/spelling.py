@@ -1,23 +1,67 @@
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import takewhile
+
+from bot.conventions import are_siblings, is_well_known_label, synonyms_of
 
 
 def near_misses(
     word: str, candidates: Iterable[str], most: int = 3, cutoff: float = 0.65
 ) -> list[str]:
-    """The candidates that the word could be a slip for, the likeliest first."""
-    return [*_near_misses(word, tuple(sorted(candidates)), most, cutoff)]
+    """What a person may have meant to type, the likeliest first. It is only ever a question."""
+    by_lower_case = {one.lower(): one for one in sorted(candidates) if one != word}
+    return [
+        by_lower_case[one] for one in get_close_matches(word.lower(), by_lower_case, most, cutoff)
+    ]
 
 
-@lru_cache(maxsize=32)  # A cause and each of its fixes ask the same.
-def _near_misses(word: str, candidates: tuple[str, ...], most: int, cutoff: float) -> list[str]:
-    by_lower_case = {candidate.lower(): candidate for candidate in candidates if candidate != word}
-    matches = get_close_matches(word.lower(), by_lower_case, most, cutoff)
-    return [by_lower_case[match] for match in matches]
+def meant_by(written: str, names: Collection[str]) -> list[str]:
+    """The names that a manifest's word is an evident slip for. Several are equally likely."""
+    if written in names:
+        return []
+    others, most = synonyms_of(written), 1 + (len(written) > 6) + (len(written) > 24)
+    tests: list[Callable[[str], bool]] = [
+        partial(is_respelling, written),
+        others.__contains__,
+        *(partial(_is_typo, written, slips) for slips in range(1, most + 1)),
+        partial(_is_cut_short, written),
+    ]
+    return next(filter(None, (sorted(filter(test, names)) for test in tests)), [])
+
+
+def _is_typo(written: str, slips: int, name: str) -> bool:
+    is_near = len(name) > 2 and _is_within(written.lower(), name.lower(), slips)
+    return is_near and not are_siblings(written, name)
+
+
+def _is_within(one: str, other: str, slips: int) -> bool:
+    """Whether so many letters added, dropped, changed or swapped make the two equal."""
+    if one == other or abs(len(one) - len(other)) > slips or not slips:
+        return one == other
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
+    one, other = one[same:], other[same:]
+    rests = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
+    rests += [(one[2:], other[2:])] if one[:2] == other[1::-1] else []
+    return any(_is_within(*rest, slips - 1) for rest in rests)
+
+
+def _is_cut_short(written: str, name: str) -> bool:
+    """Whether its end is missing, or the domain of a key."""
+    is_start = len(written) >= 3 and name.startswith(written)
+    return is_start or (
+        "/" in name
+        and name.rpartition("/")[2] == written.rpartition("/")[2]
+        and (name.endswith(written) or (is_well_known_label(name) and is_well_known_label(written)))
+    )
 
 
 def is_respelling(one: str, other: str) -> bool:
     """Whether two words differ in no more than case, punctuation and an O for a zero."""
-    return len({re.sub(r"\W|_", "", word).lower().replace("o", "0") for word in (one, other)}) == 1
+    return _letters(one) == _letters(other)
+
+
+@lru_cache(maxsize=8192)
+def _letters(word: str) -> str:
+    return re.sub(r"\W|_", "", word).lower().replace("o", "0")

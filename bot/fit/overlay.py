@@ -1,21 +1,21 @@
 """Pod and node changes layered over a snapshot, so that a fix is simulated without a copy."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import repeat
 from operator import sub
 from typing import TYPE_CHECKING, NamedTuple
 
-from bot.model import KINDS, Snapshot, Store
+from bot.model import Snapshot
 from bot.model.base import Key
 from bot.model.memo import memoized
 from bot.model.node_masks import Mask, NodesByAmount, grouped, lowest, union
 from bot.model.nodes import Node
-from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.quantities import Resources
 from bot.model.selectors import LabelSelector
 from bot.model.snapshot import memoized_by_namespace
+from bot.model.store import fork
 
 if TYPE_CHECKING:
     from bot.fit.node_label import LabelRule
@@ -38,12 +38,10 @@ class SnapshotOverlay:
         self,
         snapshot: Snapshot,
         label_rules: "Mapping[str, LabelRule] | None" = None,
-        nodes: NodeTable | None = None,
     ) -> None:
-        """`nodes` must start with the snapshot's nodes, in order and with equal allocatable."""
         self.snapshot = snapshot
         self.label_rules = label_rules or {}
-        self.nodes = nodes or snapshot.nodes
+        self.nodes = snapshot.nodes
         self.added: dict[Key, Pod] = {}
         self.removed: set[Key] = set()
         self.claimed: dict[Key, tuple[str, str]] = {}  # a claim's new node, and volume if any
@@ -54,7 +52,7 @@ class SnapshotOverlay:
         self._indexes: dict[Indexer, dict[Hashable, dict[Key, Pod]]] = {}  # of the added pods
         self._extra: dict[tuple[str, str], int] = {}  # requested, by node and resource
         # A log of nodes whose requests changed. Each `_lacking` entry holds how far it has read.
-        self._touched = list(range(len(snapshot.nodes), len(self.nodes)))
+        self._touched: list[int] = []
         self._lacking: dict[tuple[str, int], tuple[Mask, int]] = {}
 
     def copy(self) -> "SnapshotOverlay":
@@ -65,14 +63,18 @@ class SnapshotOverlay:
         clone._indexes = {}
         return clone
 
-    def as_store(self) -> Store:
-        """The snapshot's objects, with the pods that were added and without those removed."""
-        store = Store(self.snapshot.everything())
-        for key in self.removed:
-            store.remove(KINDS["Pod"], key)
-        for pod in self.added.values():
-            store.put(pod)
-        return store
+    def as_snapshot(self, waiting: Iterable[Pod] = ()) -> Snapshot:
+        """A fork with the pods that were added, and without those removed."""
+        pods = self.snapshot.pods_by_namespace
+        gone = (pod for key in self.removed if (pod := pods.get(key[0], {}).get(key)))
+        return fork(self.snapshot, [*self.added.values(), *waiting], gone)
+
+    def add_nodes(self, new: Sequence[tuple[Node, str]]) -> None:
+        """Each comes with the name of the node whose devices and volume limits it has, if any."""
+        known, real = len(self.nodes), self.snapshot.nodes
+        self.nodes = real.changed([*self.nodes.nodes[len(real) :], *(node for node, _ in new)])
+        self.modelled_on |= {node.name: model for node, model in new}
+        self._touched += range(known, len(self.nodes))
 
     def add(self, pod: Pod) -> None:
         self.added[pod.key] = pod

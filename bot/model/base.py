@@ -1,10 +1,11 @@
 """The base types and metadata that all Kubernetes objects share."""
 
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 V = TypeVar("V")
 
@@ -135,3 +136,27 @@ class Object(KubeStruct, frozen=True):
 
 def find_condition(conditions: tuple[Condition, ...], type_: str) -> Condition | None:
     return next((condition for condition in conditions if condition.type == type_), None)
+
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+def parts_of(whole: object) -> Iterator[KubeStruct]:
+    """The struct, and every one within it."""
+    if isinstance(whole, KubeStruct):
+        yield whole
+        whole = structs.astuple(whole)
+    for part in whole if isinstance(whole, tuple) else ():
+        if isinstance(part, KubeStruct | tuple):
+            yield from parts_of(part)
+
+
+def rewritten(whole: T, type_: type[S], change: Callable[[S], S]) -> T:
+    """A copy in which every part of that type is changed, at whatever depth."""
+    changed: object = whole
+    if isinstance(whole, tuple):
+        changed = tuple(rewritten(part, type_, change) for part in whole)
+    elif isinstance(whole, KubeStruct):
+        changed = type(whole)(*rewritten(structs.astuple(whole), type_, change))
+    return cast(T, change(changed) if isinstance(changed, type_) else changed)

@@ -199,3 +199,10 @@ KINDS = {
         _of_kueue("Cohort", _KUEUE, "cohorts", Cohort, namespaced=False),
     )
 }
+
+
+_BY_TYPE: dict[type, Kind] = {Pod: KINDS["Pod"]} | {kind.document: kind for kind in KINDS.values()}
+
+
+def kind_of(made: KubeObject) -> Kind:
+    return _BY_TYPE[type(made)]

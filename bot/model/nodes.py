@@ -4,7 +4,7 @@ from typing import Self
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.model.base import Condition, KubeStruct, Object
+from bot.model.base import Condition, KubeStruct, Object, find_condition
 from bot.model.interning import intern_fields
 from bot.model.quantities import Resources
 
@@ -71,3 +71,34 @@ class Node(Object, frozen=True):
         words = "type", "status", "reason", "message"
         conditions = tuple(intern_fields(one, *words) for one in self.status.conditions)
         return replace(self, status=replace(self.status, conditions=conditions))
+
+
+def down_taint_key(host: Node) -> str | None:
+    """The taint key of a node that is down."""
+    ready = find_condition(host.status.conditions, "Ready")
+    by_condition = {"Unknown": UNREACHABLE, "False": NOT_READY}.get(ready.status if ready else "")
+    keys = (found.key for found in host.spec.taints if found.key in {UNREACHABLE, NOT_READY})
+    return by_condition or next(keys, None)
+
+
+# The condition behind each lifecycle taint.
+_CONDITION_OF = {
+    NOT_READY: "Ready",
+    UNREACHABLE: "Ready",
+    DISK_PRESSURE: "DiskPressure",
+    LIFECYCLE_PREFIX + "memory-pressure": "MemoryPressure",
+    LIFECYCLE_PREFIX + "pid-pressure": "PIDPressure",
+    LIFECYCLE_PREFIX + "network-unavailable": "NetworkUnavailable",
+}
+
+
+def taint_time(host: Node, key: str) -> datetime | None:
+    type_ = _CONDITION_OF.get(key, "")
+    condition = find_condition(host.status.conditions, type_)
+    healthy = "True" if type_ == "Ready" else "False"
+    if condition and condition.status != healthy and condition.last_transition_time:
+        return condition.last_transition_time
+    added = (
+        found.time_added for found in host.spec.taints if found.key == key and found.time_added
+    )
+    return min(added, default=None)

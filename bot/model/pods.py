@@ -167,6 +167,7 @@ def slim_spec(spec: PodSpec) -> PodSpec:
         tolerations=interned(spec.tolerations),
         overhead=spec.overhead or _NO_OVERHEAD,
         scheduler_name=intern(spec.scheduler_name),
+        service_account_name=intern(spec.service_account_name),
         preemption_policy=intern(spec.preemption_policy),
     )
     if volumes or spec.affinity.node_affinity.required:
@@ -213,3 +214,8 @@ def _resized(spec: PodSpec, status: PodStatus) -> PodSpec:
     if (containers, inits, own) == (spec.containers, spec.init_containers, spec.resources):
         return spec
     return replace(spec, containers=containers, init_containers=inits, resources=own)
+
+
+def is_node_bound(pod: Pod) -> bool:
+    """Whether the pod is a daemon or a static pod, which comes and goes with its node."""
+    return pod.owner is not None and pod.owner.kind in {"DaemonSet", "Node"}

@@ -155,6 +155,7 @@ class PodSpec(KubeStruct, frozen=True, cache_hash=True):
     preemption_policy: str = "PreemptLowerPriority"
     priority_class_name: str = ""
     runtime_class_name: str = ""
+    service_account_name: str = ""
     restart_policy: Literal["Always", "OnFailure", "Never", ""] = "Always"  # It tells batch work.
 
     @property

@@ -102,3 +102,9 @@ class MutatingWebhookConfiguration(Object, frozen=True):
 
 class ValidatingWebhookConfiguration(Object, frozen=True):
     webhooks: tuple[Webhook, ...] | None = None
+
+
+SYSTEM_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}

@@ -90,3 +90,7 @@ def largest(parts: Iterable[Mapping[str, int]]) -> Resources:
         for resource, amount in part.items():
             most[resource] = max(most.get(resource, 0), amount)
     return Resources(most)
+
+
+def is_device(resource_name: str) -> bool:
+    return resource_name not in {"cpu", "memory", "ephemeral-storage", "pods"}

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 from bot.model.base import Key, Object
 from bot.model.events import Event
 from bot.model.interning import trim_interned
-from bot.model.kinds import KINDS, Kind, KubeObject
+from bot.model.kinds import KINDS, Kind, KubeObject, kind_of
 from bot.model.nodes import Node
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
@@ -29,6 +29,9 @@ class _CopyOnWriteIndex(Generic[B, K, V]):
     def __init__(self) -> None:
         self.buckets: dict[B, dict[K, V]] = {}
         self.changed: set[B] = set()
+
+    def share(self, frozen: Mapping[B, Mapping[K, V]]) -> None:
+        self.buckets = cast(dict[B, dict[K, V]], dict(frozen))
 
     def get(self, bucket: B, key: K) -> V | None:
         return self.buckets[bucket].get(key) if bucket in self.buckets else None
@@ -74,6 +77,20 @@ class Store:
         self._changes_since_sweep = 0
         for obj in objects:
             self.put(obj)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Store":
+        """A store that shares the snapshot's indexes, and copies only those that then change."""
+        store = cls()
+        store._objects.share(snapshot.objects)
+        store._by_namespace.share(snapshot.pods_by_namespace)
+        store._by_node.share(snapshot.pods_by_node)
+        store._by_host_port.share(snapshot.pods_by_host_port)
+        store._by_anti_affinity.share(snapshot.pods_by_anti_affinity)
+        store._unsettled.share(snapshot.unsettled_pods)
+        store._requested, store._nodes = dict(snapshot.requested), snapshot.nodes
+        store._latest, store._parts = snapshot, snapshot.parts
+        return store
 
     def put(self, new: KubeObject) -> None:
         """Adds or replaces an object. Finished pods and unused events are dropped."""
@@ -198,6 +215,18 @@ class Store:
                 yield self._by_host_port, port.host_port
             for term in pod.spec.affinity.pod_anti_affinity.required:
                 yield self._by_anti_affinity, (pod.namespace, term)
+
+
+def fork(
+    snapshot: Snapshot, put: Iterable[KubeObject], removed: Iterable[KubeObject] = ()
+) -> Snapshot:
+    """The snapshot with some objects removed, and then others added or replaced."""
+    store = Store.of(snapshot)
+    for gone in removed:
+        store.remove(kind_of(gone), gone.key)
+    for new in put:
+        store.put(new)
+    return store.snapshot(snapshot.known, snapshot.scope, snapshot.taken_at, snapshot.unread)
 
 
 def _by_holders(rule: tuple[tuple[str, PodAffinityTerm], Pods]) -> tuple[list[Key], str]:

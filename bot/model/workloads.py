@@ -1,6 +1,8 @@
 """Workload controllers, autoscalers, quotas, limit ranges and namespaces."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from math import ceil, floor
 from typing import Self
 
 from msgspec import field
@@ -19,6 +21,7 @@ from bot.model.base import (
 from bot.model.interning import intern_fields, interned
 from bot.model.pods import slim_spec
 from bot.model.podspec import PodSpec
+from bot.model.policies import pods_of_share
 from bot.model.quantities import Resources
 from bot.model.selectors import Requirement
 from bot.model.storage import Claim
@@ -266,6 +269,11 @@ class ResourceQuota(Object, frozen=True):
     spec: QuotaSpec = QuotaSpec()
     status: QuotaStatus = QuotaStatus()
 
+    @property
+    def hard(self) -> Mapping[str, int]:
+        """The status follows the spec within moments."""
+        return self.status.hard | self.spec.hard
+
     def covers(self, spec: PodSpec) -> bool:
         selected = self.spec.scope_selector.match_expressions if self.spec.scope_selector else ()
         return all(
@@ -296,3 +304,16 @@ class LimitRange(Object, frozen=True):
 
 class Namespace(Object, frozen=True):
     pass
+
+
+def rolling_budget(deployment: Controller) -> tuple[int, int]:
+    """How many pods a rollout may add, and how many it may do without."""
+    rolling = deployment.spec.strategy.rolling_update or RollingUpdate()
+    surge = pods_of_share(rolling.max_surge, deployment.desired, ceil)
+    unavailable = pods_of_share(rolling.max_unavailable, deployment.desired, floor)
+    return surge, unavailable if surge or unavailable else 1
+
+
+def has_surge(daemon_set: Controller) -> bool:
+    rolling = daemon_set.spec.update_strategy.rolling_update
+    return rolling is not None and rolling.max_surge not in {0, "0%"}

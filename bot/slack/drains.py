@@ -3,9 +3,9 @@
 import threading
 from functools import partial
 
+from bot.check import Drain, foresee_drain
+from bot.check.wording import drain_headline, drain_notes, verdict
 from bot.diagnosis import Audience
-from bot.diagnosis.preflight import Drain, foresee_drain
-from bot.diagnosis.preflight.wording import drain_headline, drain_notes, verdict
 from bot.diagnosis.text import Text, counted, name, say
 from bot.model import UserError
 from bot.slack.query import Query

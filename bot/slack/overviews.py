@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
 
-from bot.diagnosis import capacity, capacity_panels
+from bot.capacity import panels as capacity_panels
+from bot.capacity.pools import Pool, pools_named, pools_of
 from bot.diagnosis.text import listed, name, plain, say
 from bot.model import UserError
 from bot.names import Lookup, Target
@@ -38,12 +39,12 @@ class OverviewBuilder:
         visible = self.clusters.views(viewer, query.cluster)
         seen = [pair for pair in visible if pair[0].snapshot.sees_all_nodes_and_pods]
         cluster_names = {view.snapshot: view.cluster.name * (len(visible) > 1) for view, _ in seen}
-        pools: list[capacity.Pool] = []
+        pools: list[Pool] = []
         for view, audience in seen or visible:
-            pools += capacity.pools_of(view.snapshot, audience)
+            pools += pools_of(view.snapshot, audience)
         if query.sentence:
             query = query.about({pool.name.lower() for pool in pools}.intersection(query.words))
-        pools = capacity.pools_named(pools, query.words)
+        pools = pools_named(pools, query.words)
         footnotes = [stale_warning(view) for view, _ in visible]
         footnotes += [forbidden_kinds_note(pair[0]) for pair in visible if pair not in seen]
 

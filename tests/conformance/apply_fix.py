@@ -6,6 +6,7 @@ from bot.diagnosis.fixes.commands import Commands
 from bot.diagnosis.owners import owner_chain
 from bot.diagnosis.text import plain
 from bot.fit.node_affinity import alternatives
+from bot.model.edits import as_json
 from bot.model.podspec import host_ports_of, requests_of
 from bot.model.quantities import exact_quantity
 from tests.conformance.deletions import unnamed_deletions
@@ -22,14 +23,15 @@ def effects_of(fix, snapshot, issue):
     effects = {"changes": len(changes)}
     for change in changes:
         new = change.edit(new) if change.edit else new
+        values = {path[-1]: value for edit in change.edits for path, value in edit.values.items()}
         outside_spec = {
-            "uncordon": [edit.name for edit in change.node_edits if edit.is_uncordon],
-            "relabel": [edit.name for edit in change.node_edits if edit.set_label],
-            "untaint": [edit.name for edit in change.node_edits if edit.remove_taint],
+            "uncordon": _nodes_edited(change, "uncordon"),
+            "relabel": _nodes_edited(change, "label node"),
+            "untaint": _nodes_edited(change, "taint node"),
             "revision": change.roll_back_to and change.roll_back_to.number,
-            "new_nodes": len(change.new_nodes),
-            "replicas": change.replicas,
-            "max_unavailable": change.max_unavailable,
+            "new_nodes": effects.get("new_nodes", 0) + len(change.new_nodes),
+            "replicas": values.get("replicas"),
+            "max_unavailable": values.get("maxUnavailable"),
         }
         effects |= {field: value for field, value in outside_spec.items() if value}
     if resized := [
@@ -52,21 +54,22 @@ def apply_fix(cluster, fix, snapshot, issue):
     Returns once the workload runs, and raises if an object is gone that the fix did not name.
     """
     before = cluster.objects()
-    lines, new_nodes = fix.commands, []
-    if not lines:  # A fix that needs new nodes shows no commands, even for its other changes.
-        context, changes = _context_of(snapshot, issue), fix.changes
-        new_nodes = [node for change in changes for node in change.new_nodes]
-        if not all(change.new_nodes for change in changes):
-            commands = Commands(context, changes)
-            lines = [*commands.for_nodes(), *commands.for_workload()]
+    lines = fix.commands
+    if not lines:  # A fix that needs new nodes may show no commands for its other changes.
+        commands = Commands(_context_of(snapshot, issue), fix.changes)
+        lines = [*commands.for_others(), *commands.for_workload()]
     for line in lines:
         cluster.shell(plain(line))
-    for number, node in enumerate(new_nodes):
-        _copy_node(cluster, node.name, f"new-{number}")
+    for number, template in enumerate(one for change in fix.changes for one in change.new_nodes):
+        copy_node(cluster, template, f"new-{number}")
     cluster.wait_for(lambda: all_run(cluster, issue.workload.name), _TIMEOUT)
     said = " ".join(map(plain, (fix.summary, fix.risk, *lines)))
     if unnamed := unnamed_deletions(before, cluster.objects(), said):
         raise RuntimeError(f"It deleted {', '.join(unnamed)}, which it did not name.")
+
+
+def _nodes_edited(change, verb):
+    return [edit.target.name for edit in change.edits if edit.verb[:1] == (verb,)]
 
 
 def _context_of(snapshot, issue):
@@ -94,7 +97,8 @@ def _fields(spec):
     }
 
 
-def _copy_node(cluster, model, name):
+def copy_node(cluster, template, name):
+    model = template.model
     if drivers := cluster.get("CSINode", model):
         cluster.create(manifest("CSINode", name, spec=drivers["spec"]))
     for found in cluster.list("ResourceSlice") if cluster.minor >= 34 else ():
@@ -104,5 +108,5 @@ def _copy_node(cluster, model, name):
                 manifest("ResourceSlice", f"{name}-{found['metadata']['name']}", spec=spec)
             )
     node = cluster.get("Node", model)
-    labels = node["metadata"]["labels"] | {HOSTNAME: name}
-    cluster.create(manifest("Node", name, labels=labels, spec=node["spec"], status=node["status"]))
+    labels, spec = template.node.labels | {HOSTNAME: name}, as_json(template.node.spec)
+    cluster.create(manifest("Node", name, labels=labels, spec=spec, status=node["status"]))

@@ -120,5 +120,7 @@ def test_a_second_quota_that_would_refuse_later_pods_is_raised_too():
     other = manifest("ResourceQuota", "objects", status={"hard": {"pods": "1"}})
     [fix] = the_issue(N1, other, never_created(over_quota("cpu", 1, 2, 2))).fixes()
 
-    assert marked(fix.summary) == ["team", "4", "cpu", "objects", "2", "pods"]
-    assert plain(fix.commands[1]).endswith("""objects -p '{"spec":{"hard":{"pods":"2"}}}'""")
+    assert marked(fix.summary) == ["objects", "2", "pods", "team", "4", "cpu"]
+    assert plain(fix.commands[0]).endswith(
+        """objects --type=merge -p '{"spec":{"hard":{"pods":"2"}}}'"""
+    )

@@ -1,8 +1,8 @@
 import pytest
 
+from bot.capacity.panels import panel
+from bot.capacity.pools import pools_named, pools_of
 from bot.diagnosis import Audience
-from bot.diagnosis.capacity import pools_named, pools_of
-from bot.diagnosis.capacity_panels import panel
 from bot.diagnosis.text import plain
 from bot.model import UserError
 from tests.support.autoscalers import autoscaler_status, group, node_pool, pool_node

@@ -182,7 +182,7 @@ def test_nodes_that_are_coming_but_too_few_are_counted_off_the_new_maximum(messa
 
     assert issue.hold is None
     assert "3 still coming and 5 more needed" in plain(issue.explanation)
-    assert f"Raise the maximum of {WORKERS} to 9." in summaries(issue)
+    assert f"May fit if you raise the maximum of {WORKERS} to 9." in summaries(issue)
 
 
 def test_a_pod_whose_node_is_coming_is_not_alarmed_by_those_that_get_none():
@@ -264,8 +264,8 @@ def test_a_wrong_unit_is_corrected_before_a_group_is_added_for_it():
     full = [*FULL, pod("rest", on="n1", cpu=1)]
     issue = the_issue(full, autoscaler_status(group(WORKERS, 1, 6)), objects)
 
-    assert summaries(issue)[0] == "Correct cpu to 500m."
-    assert summaries(issue)[1].startswith("If the pod needs that much, give")
+    assert summaries(issue)[0] == "May fit if you correct cpu to 500m."
+    assert summaries(issue)[1].startswith("If that is no slip, give")
 
 
 @pytest.mark.parametrize("form", ["Cluster-autoscaler status at {}:\n", "time: {}\n"])

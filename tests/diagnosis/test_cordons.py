@@ -28,7 +28,7 @@ def test_a_faulty_node_is_repaired_and_stays_cordoned(condition, status, is_faul
     host = node("n2", cordoned=True, conditions={condition: status})
     issue = the_issue(host, others, web(1 + len(others), on=["n1"] * len(others), cpu=3))
 
-    assert kinds(issue)[0] == ("add-nodes" if others and not is_fault else "repair-node")
+    assert kinds(issue)[0] == "repair-node"
     assert ("uncordon" in kinds(issue)) != is_fault
     assert (f"{condition}={status}" in marked(issue.explanation)) == is_fault
 
@@ -43,7 +43,7 @@ def test_a_reboot_is_awaited_until_its_deadline(minutes, first, annotation):
     host["spec"]["taints"][0]["timeAdded"] = ago(minutes=minutes)
     host["metadata"]["annotations"] = {annotation: "Working"}
 
-    assert kinds(the_issue(host, web())) == [first]
+    assert kinds(the_issue(host, web())) == [first, "add-nodes"]
 
 
 def cordoned(name="n1", since=None, back=None, **fields):
@@ -76,7 +76,7 @@ def with_machine_config(state):
     ],
 )
 def test_an_agents_cordon_is_never_lifted(objects):
-    assert kinds(the_issue(objects, web())) == ["repair-node"]
+    assert kinds(the_issue(objects, web())) == ["repair-node", "add-nodes"]
 
 
 @pytest.mark.parametrize(
@@ -113,19 +113,26 @@ def test_the_control_plane_is_known_by_its_labels_and_stays_closed(role, closed)
 
 
 @pytest.mark.parametrize(
-    ("group", "hours", "labels", "first"),
+    ("hours", "fields", "is_taking_pods", "is_successor"),
     [
-        ("web-v2", 1, {}, "correct-selector"),
-        ("web-v2", 48, {}, "repair-node"),
-        ("ci-runners", 1, {}, "repair-node"),
-        ("web-v2", 1, {"kubernetes.io/arch": "arm64"}, "repair-node"),
-        ("web-v2", 1, {"eks.amazonaws.com/capacityType": "SPOT"}, "repair-node"),
+        (1, {}, True, True),
+        (1, {}, False, False),
+        (48, {}, True, False),
+        (1, {"taints": ["ci"]}, True, False),
+        (1, {"labels": {"kubernetes.io/arch": "arm64"}}, True, False),
+        (1, {"labels": {"eks.amazonaws.com/capacityType": "SPOT"}}, True, False),
     ],
 )
-def test_a_cordoned_group_is_left_only_for_its_successor(group, hours, labels, first):
-    old = node("n1", labels={GROUP: "web"}, cordoned=True)
-    other = node("n2", labels={GROUP: group, **labels})
+def test_a_cordoned_group_is_left_only_for_its_successor(
+    hours, fields, is_taking_pods, is_successor
+):
+    old, new = cordoned(labels={GROUP: "web"}), node("n2", **fields)
+    new["metadata"]["labels"][GROUP] = "apps"
+    other = pod("other", on="n2")
     old["metadata"]["creationTimestamp"] = ago(days=30)
-    other["metadata"]["creationTimestamp"] = ago(hours=hours)
+    new["metadata"]["creationTimestamp"] = ago(hours=hours)
+    other["metadata"]["creationTimestamp"] = ago(minutes=5 if is_taking_pods else 50)
+    found = kinds(the_issue(old, new, other, web(nodeSelector={GROUP: "web"})))
 
-    assert kinds(the_issue(old, other, web(nodeSelector={GROUP: "web"})))[0] == first
+    assert (found[0] == "correct-selector") == is_successor
+    assert ("uncordon" in found) != is_successor

@@ -1,7 +1,7 @@
 import pytest
 
+from bot.check import Outlook, foresee_drain
 from bot.diagnosis import Policy
-from bot.diagnosis.preflight import Outlook, foresee_drain
 from bot.model import UserError
 from tests.support.autoscalers import autoscaler_status, group, node_pool, pool_node
 from tests.support.builders import (
@@ -102,7 +102,7 @@ def test_outlook(objects, without, expected):
 
 
 def test_the_room_that_would_prevent_it_is_given():
-    assert marked(drained(A, B, *FULL).room) == ["3", "cpu", "n-a"]
+    assert marked(drained(A, B, *FULL).room) == ["3", "cpu", "general"]
 
 
 def test_the_pod_that_a_displaced_one_preempts_is_the_one_left():

@@ -248,7 +248,9 @@ def test_a_bigger_type_comes_with_the_limit_that_it_needs():
         "general", expression(CORES, "In", "4"), limits={"cpu": "4"}, used={"cpu": "4"}
     )
 
-    assert outlines(the_issue(pool, FULL, web(cpu=6)))[1] == ("raise-limit", "general", "12", "cpu")
+    first = outlines(the_issue(pool, FULL, web(cpu=6)))[0]
+
+    assert first == ("change-pool+raise-limit", "general", "6", "cpu", "general", "12", "cpu")
 
 
 ARCH, FAMILY = "kubernetes.io/arch", "karpenter.k8s.aws/instance-family"
@@ -305,7 +307,7 @@ def test_the_only_pool_is_not_created_again_for_a_pod_that_asks_for_its_machines
     pool = node_pool("arm", expression(ARCH, "In", "arm64"), taints=["arm"], limits={"cpu": "2"})
     issue = the_issue(SYSTEM, pool, web(cpu=3, nodeSelector={ARCH: "arm64"}))
 
-    assert outlines(issue) == [("tolerate", "arm"), ("raise-limit", "arm", "4", "cpu")]
+    assert outlines(issue) == [("tolerate+raise-limit", "arm", "arm", "4", "cpu")]
 
 
 @pytest.mark.parametrize("host", [pool_node("k1"), node("by-hand")])
@@ -397,7 +399,7 @@ def test_a_wrong_unit_is_corrected_before_a_limit_is_raised_for_it():
     first, second, *_ = issue.fixes()
 
     assert (marked(first.summary), first.proven) == (["cpu", "500m"], False)
-    assert plain(second.summary).startswith("If the pod needs that much, raise the limit")
+    assert plain(second.summary).startswith("If that is no slip, raise the limit")
 
 
 @pytest.mark.parametrize(

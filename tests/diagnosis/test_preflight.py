@@ -1,7 +1,7 @@
 import pytest
 
+from bot.check import Outlook, foresee
 from bot.diagnosis import Policy
-from bot.diagnosis.preflight import Outlook, foresee
 from bot.diagnosis.text import plain
 from tests.support.autoscalers import autoscaler_status, group, node_pool
 from tests.support.builders import (
@@ -207,7 +207,7 @@ CASES = {
         [MAY],
     ),
     "a pool with room for a Pending pod too": (
-        [N1, node_pool(limits={"cpu": 12}), waiting(6)],
+        [N1, node_pool(limits={"cpu": 16}), waiting(6)],
         [deployment(cpu=6)],
         [NEEDS_NODE],
     ),

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
 
+from bot.check import DryRun
 from bot.cli.check.custom_kinds import Document, dig
 from bot.cli.check.manifests import Manifests, WorkloadDocument
-from bot.diagnosis.preflight import DryRun
 from bot.model import Snapshot
 from bot.model.pods import Pod
 from bot.model.workloads import LimitRange, Namespace

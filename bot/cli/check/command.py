@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from bot.check import foresee, foresee_drain
 from bot.cli.check import report
 from bot.cli.check.admission import with_dry_runs
 from bot.cli.check.dependencies import with_refusals
@@ -8,7 +9,6 @@ from bot.cli.check.live_templates import LiveTemplates
 from bot.cli.check.manifests import read_manifests
 from bot.cli.source import SnapshotSource
 from bot.config import load_settings
-from bot.diagnosis.preflight import foresee, foresee_drain
 from bot.model import Snapshot, UserError
 
 _PARTIAL = "The files lack the pods of some namespaces, so I cannot tell what room is free."

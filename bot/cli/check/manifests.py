@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from bot.check import Forecast, Manifest, Outlook, ScaledObject
 from bot.cli.check import custom_kinds
 from bot.cli.check.custom_kinds import Document, dig, group_of
 from bot.cluster.files import read_documents
 from bot.diagnosis.issue import Workload
-from bot.diagnosis.preflight import Forecast, Manifest, Outlook, ScaledObject
-from bot.diagnosis.revisions import rolling_budget
 from bot.diagnosis.text import name, say
 from bot.model import KINDS, KubeObject, UserError
 from bot.model.pods import Pod
-from bot.model.workloads import Controller, Deployment, HorizontalPodAutoscaler
+from bot.model.workloads import Controller, Deployment, HorizontalPodAutoscaler, rolling_budget
 
 _APPLIED_OPTIONAL_KINDS = {
     "DeviceClass",

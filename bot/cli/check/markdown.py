@@ -5,11 +5,11 @@ import re
 import click
 import yaml
 
+from bot.check import Forecast
+from bot.check.wording import verdict
 from bot.cli.terminal import printable
 from bot.diagnosis import Fix
 from bot.diagnosis.issue import Tier
-from bot.diagnosis.preflight import Forecast
-from bot.diagnosis.preflight.wording import verdict
 from bot.diagnosis.text import Role, Span, Text, joined, name, plain, say
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$!]")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import click
 
+from bot.check import UNFORESEEN, Drain, Forecast
+from bot.check.wording import drain_headline, drain_notes
 from bot.cli.as_json import drain_json, forecast_json
 from bot.cli.check.markdown import Markdown
 from bot.cli.terminal import Terminal
-from bot.diagnosis.preflight import UNFORESEEN, Drain, Forecast
-from bot.diagnosis.preflight.wording import drain_headline, drain_notes
 from bot.diagnosis.text import listed, say
 
 

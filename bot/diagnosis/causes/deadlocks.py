@@ -10,7 +10,7 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, Workload
 from bot.diagnosis.owners import owners_from, pods_by_workload
 from bot.diagnosis.phrases import pod_name
-from bot.diagnosis.pod_fit import PodFit, is_device
+from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.revisions import of_another_revision
 from bot.diagnosis.text import name, node, say
 from bot.fit.claims import claims_of
@@ -24,6 +24,7 @@ from bot.model import Snapshot
 from bot.model.node_masks import union
 from bot.model.pods import Pod
 from bot.model.policies import Service
+from bot.model.quantities import is_device
 from bot.model.workloads import Controller, Deployment
 
 _SERVICE = re.compile(r"https://([a-z0-9-]+)\.([a-z0-9-]+)\.svc\b")
@@ -37,7 +38,7 @@ _EXCLUSIVE: dict[type, Cause] = {
 
 
 class OwnVolumeDeadlock(NamedTuple):
-    claim: str
+    deployment: Deployment
 
 
 class OwnWebhookDeadlock(NamedTuple):
@@ -106,7 +107,7 @@ def volume_deadlock(context: WorkloadContext, pod: Pod) -> Finding | None:
         text = say(
             "{} The rollout keeps that old pod until the new one is ready, {}.", held, _NEVER
         )
-        return Finding(Cause.VOLUME, text, evidence=(OwnVolumeDeadlock(claim.name),))
+        return Finding(Cause.VOLUME, text, evidence=(OwnVolumeDeadlock(deployment),))
     summary = say(
         "Give each replica a claim of its own (a StatefulSet), or use a ReadWriteMany volume."
     )

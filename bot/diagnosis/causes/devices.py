@@ -7,7 +7,7 @@ from itertools import islice
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.issue import Cause
-from bot.diagnosis.spelling import is_respelling, near_misses
+from bot.diagnosis.spelling import is_respelling, meant_by
 from bot.diagnosis.text import Text, counted, listed, name, node, resource, say, sentence
 from bot.fit.devices.allocator import Need, Option, can_allocate, needs_of
 from bot.fit.devices.claims import DeviceProblem, PodClaim
@@ -48,7 +48,7 @@ def meant_claim(claim: PodClaim, snapshot: Snapshot, namespace: str) -> Text:
     if claim.name in others:
         field = "resourceClaimName" if is_template else "resourceClaimTemplateName"
         return say("Did you mean {}?", name(f"{field}: {claim.name}"))
-    meant = near_misses(claim.name, own, 1, cutoff=0.75)
+    meant = meant_by(claim.name, own)
     return say("Did you mean {}?", name(meant[0])) if meant else ()
 
 
@@ -65,7 +65,7 @@ class UnusableDeviceClaim(BlockerExplainer[DeviceClaimUnusable]):
         blocker = self.blocker
         if blocker.problem is DeviceProblem.CLASS_MISSING:
             classes = sorted(found.name for found in self.snapshot.all(DeviceClass))
-            if meant := near_misses(blocker.class_name, classes, 1, cutoff=0.8):
+            if meant := meant_by(blocker.class_name, classes):
                 yield say("Did you mean {}?", name(meant[0]))
             elif classes:
                 yield say("The cluster has {}.", listed([*map(name, classes)]))

@@ -13,10 +13,9 @@ from bot.diagnosis.holders import Held, amounts_held, holder_of, is_idle, pods_o
 from bot.diagnosis.issue import ChangeKind, Holder, RecentChange
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.phrases import holder_list, workload_name
-from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.text import Span, Text, amount, joined, measure, per_reader, resource, say
 from bot.model.node_masks import Mask, union
-from bot.model.quantities import UNIT
+from bot.model.quantities import UNIT, is_device
 
 _MOST_KEPT = 5
 _MANY_PODS = 5 * UNIT

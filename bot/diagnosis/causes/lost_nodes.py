@@ -4,12 +4,7 @@ from typing import NamedTuple
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.node_health import (
-    down_taint_key,
-    lost_nodes_cause,
-    node_condition_text,
-    repair_node,
-)
+from bot.diagnosis.causes.node_health import lost_nodes_cause, node_condition_text, repair_node
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
 from bot.diagnosis.phrases import pod_name
@@ -17,7 +12,7 @@ from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, name, node, say
 from bot.model import Snapshot
 from bot.model.node_masks import Mask
-from bot.model.nodes import UNREACHABLE, Node
+from bot.model.nodes import UNREACHABLE, Node, down_taint_key
 from bot.model.pods import Pod
 
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
+from bot.conventions import is_unfit_taint
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.blockers import Explainers, explainer_for, nearest_first
@@ -26,7 +27,6 @@ from bot.diagnosis.causes.node_health import (
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.volumes import VolumeNodeConflict, stranded_claims
-from bot.diagnosis.conventions import is_unfit_taint
 from bot.diagnosis.issue import (
     BlockerReport,
     Cause,
@@ -56,6 +56,8 @@ from bot.fit.preemption import preemption
 from bot.fit.volume_binding import ClaimUnusable, VolumeAffinityUnmet
 from bot.fit.volume_restrictions import ClaimInUse
 from bot.model.node_masks import union
+from bot.model.nodes import CORDON
+from bot.simulate.pools import retired_nodes
 
 _MOST_OTHERS = 2  # groups of nodes in the explanation, besides the nearest
 _ENOUGH_OF_OTHERS = 400  # characters, after which further groups of nodes are only counted
@@ -160,15 +162,21 @@ def _for_cordons(groups: list[tuple[NodeGroup, Explainers]]) -> Iterator[Advice]
             context = group.pod_fit.context
             reasons = (cordon_reason(context, host) for host in group.members)
             yield from (reason.advice for reason in reasons if reason)
-            if not any(is_left_behind(context, host) for host in group.members):
+            is_retired = group.mask & retired_nodes(context.snapshot)
+            if not (is_retired or any(is_left_behind(context, host) for host in group.members)):
                 summary = say(
                     "Find who cordoned {}, and have that work finished or {} replaced.",
                     listed([node(host.name) for host in group.members]),
                     group.agree("the node", "the nodes"),
                 )
+                is_old = is_long_standing(context, group.first, CORDON)
                 look = kubectl(context.snapshot, "describe", "node", group.first.name)
                 yield advice(
-                    FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look, tier=Tier.MAKE_ROOM
+                    FixKind.REPAIR_NODE,
+                    summary,
+                    FixOwner.ADMIN,
+                    look,
+                    tier=Tier.MAKE_ROOM if is_old else None,
                 )
 
 

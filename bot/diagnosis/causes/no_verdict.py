@@ -6,13 +6,10 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, SuppressionReason
 from bot.diagnosis.phrases import pod_names
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.references import did_you_mean, newest_placed
 from bot.diagnosis.shell import kubectl
-from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import joined, listed, name, node, say
-from bot.model import Snapshot
-from bot.model.memo import memoized
 from bot.model.pods import Pod
-from bot.model.podspec import DEFAULT_SCHEDULER
 
 
 def gated(pod: Pod) -> Finding | None:
@@ -103,7 +100,7 @@ def silent_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
 
 def other_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
     scheduler = pod.spec.scheduler_name
-    active = _newest_placed(context.snapshot)
+    active = newest_placed(context.snapshot)
     if scheduler in active and active[scheduler].created >= pod.created:
         text = say(
             "The scheduler {} is placing other pods, but has said nothing of this one, which is "
@@ -112,7 +109,6 @@ def other_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
         )
         return Finding(Cause.QUEUED, text, hold=SuppressionReason.QUEUED)
     headline = say("The scheduler {} may not be running.", name(scheduler))
-    meant = near_misses(scheduler, {DEFAULT_SCHEDULER, *active}, 1, cutoff=0.8)
     text = say(
         "No scheduler has looked at the pod: it names the scheduler {}, which may not be running.",
         name(scheduler),
@@ -120,19 +116,7 @@ def other_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
     summary = say("Start that scheduler, or take {} out of the pod.", name("schedulerName"))
     return Finding(
         Cause.NO_SCHEDULER,
-        joined([text, *(say("Did you mean {}?", name(likely)) for likely in meant)]),
+        joined([text, did_you_mean(context.snapshot, pod, "scheduler")]),
         [advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)],
         root=SharedCause(f"no-scheduler:{scheduler}", headline),
     )
-
-
-@memoized
-def _newest_placed(snapshot: Snapshot) -> dict[str, Pod]:
-    """The newest placed pod of each scheduler other than the default one."""
-    placed = (
-        pod
-        for pods in snapshot.pods_by_node.values()
-        for pod in pods.values()
-        if pod.spec.scheduler_name != DEFAULT_SCHEDULER
-    )
-    return {pod.spec.scheduler_name: pod for pod in sorted(placed, key=lambda pod: pod.created)}

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple
 
+from bot.conventions import is_control_plane, node_state
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.local_volumes import has_local_volume
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.conventions import is_control_plane, node_state
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
-from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.phrases import label, quote
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Piece, Text, listed, name, node, say, taint
@@ -21,36 +20,36 @@ from bot.model import Snapshot
 from bot.model.base import Condition, find_condition
 from bot.model.events import RECLAIM_EVENTS
 from bot.model.memo import memoized
-from bot.model.nodes import CORDON, LIFECYCLE_PREFIX, NOT_READY, UNREACHABLE, ZONE, Node
-from bot.model.pods import Pod
+from bot.model.nodes import (
+    CORDON,
+    LIFECYCLE_PREFIX,
+    NOT_READY,
+    UNREACHABLE,
+    ZONE,
+    Node,
+    down_taint_key,
+    taint_time,
+)
+from bot.model.pods import Pod, is_node_bound
 from bot.model.workloads import DaemonSet
 
-# For each lifecycle taint, the condition behind it and where to look.
-_CONDITIONS = {
-    "not-ready": ("Ready", "check its kubelet, container runtime and network plugin"),
-    "unreachable": ("Ready", "check whether it is on, and can reach the API server"),
-    "memory-pressure": ("MemoryPressure", "find the pods that use more memory than they request"),
-    "disk-pressure": ("DiskPressure", "free its disk of old images, logs and scratch files"),
-    "pid-pressure": ("PIDPressure", "find the pod that leaks processes"),
-    "network-unavailable": ("NetworkUnavailable", "check its network plugin and routes"),
+# For each lifecycle taint, where to look.
+_WHERE_TO_LOOK = {
+    "not-ready": "check its kubelet, container runtime and network plugin",
+    "unreachable": "check whether it is on, and can reach the API server",
+    "memory-pressure": "find the pods that use more memory than they request",
+    "disk-pressure": "free its disk of old images, logs and scratch files",
+    "pid-pressure": "find the pod that leaks processes",
+    "network-unavailable": "check its network plugin and routes",
 }
 # The node problem detector's conditions. Others can be True on a healthy node.
 _PROBLEM = re.compile("Deadlock|Read[oO]nly|Corrupt|^Frequent|Unhealthy|Problem|Error|Scheduled")
 _LONGEST_DRAIN = timedelta(hours=1)
-_UNKNOWN_CONDITION = ("", "see its conditions and events")
 
 
 class CordonReason(NamedTuple):
     text: Text
     advice: Advice  # in place of lifting the cordon
-
-
-def down_taint_key(host: Node) -> str | None:
-    """The taint key of a node that is down."""
-    ready = find_condition(host.status.conditions, "Ready")
-    by_condition = {"Unknown": UNREACHABLE, "False": NOT_READY}.get(ready.status if ready else "")
-    keys = (found.key for found in host.spec.taints if found.key in {UNREACHABLE, NOT_READY})
-    return by_condition or next(keys, None)
 
 
 def node_condition_text(context: WorkloadContext, host: Node, key: str) -> Text:
@@ -67,7 +66,7 @@ def repair_node(snapshot: Snapshot, pod: Pod, host: str, key: str) -> Advice:
         summary = say("Install the network plugin (CNI), or get it running on {}.", node(host))
         pods = kubectl(snapshot, "get", "pods", "-A", "--field-selector", f"spec.nodeName={host}")
         return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, pods)
-    _, where = _CONDITIONS.get(key.removeprefix(LIFECYCLE_PREFIX), _UNKNOWN_CONDITION)
+    where = _WHERE_TO_LOOK.get(key.removeprefix(LIFECYCLE_PREFIX), "see its conditions and events")
     if key not in {UNREACHABLE, NOT_READY}:
         summary = say("Mend {}: {}.", node(host), where)
     elif has_local_volume(snapshot, pod):
@@ -227,15 +226,3 @@ def is_long_standing(context: WorkloadContext, host: Node, key: str) -> bool:
     """Whether the node had this lifecycle taint long before the pods came to be stuck."""
     since = taint_time(host, key)
     return bool(since and context.stuck and context.stuck[0].created - since > timedelta(days=1))
-
-
-def taint_time(host: Node, key: str) -> datetime | None:
-    type_, _ = _CONDITIONS.get(key.removeprefix(LIFECYCLE_PREFIX), _UNKNOWN_CONDITION)
-    condition = find_condition(host.status.conditions, type_)
-    healthy = "True" if type_ == "Ready" else "False"
-    if condition and condition.status != healthy and condition.last_transition_time:
-        return condition.last_transition_time
-    added = (
-        found.time_added for found in host.spec.taints if found.key == key and found.time_added
-    )
-    return min(added, default=None)

@@ -1,24 +1,19 @@
 """Node labels that the pod, or its scheduler, demands."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
-
-from msgspec.structs import replace
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.phrases import label, requirement, requirements
-from bot.diagnosis.pod_fit import PLATFORM_LABELS
-from bot.diagnosis.spelling import is_respelling, near_misses
-from bot.diagnosis.text import Text, counted, listed, name, plain, say
+from bot.diagnosis.references import meant_rules
+from bot.diagnosis.text import Text, counted, listed, name, say
 from bot.fit.node_affinity import NAME_FIELD, NodeAffinityUnmet, alternatives
 from bot.fit.node_label import BreaksLabelRule
 from bot.model.node_masks import Mask
-from bot.model.nodes import HOSTNAME, INSTANCE_TYPE, LABEL_ALIASES, ZONE
+from bot.model.nodes import HOSTNAME
 from bot.model.selectors import Requirement
 
-_SERIES_LABELS = {ZONE, "topology.kubernetes.io/region", INSTANCE_TYPE}
 _MOST_COMPARED = 200  # nodes, when looking for the one that comes closest
 
 
@@ -76,36 +71,14 @@ class UnmatchedSelector(BlockerExplainer[NodeAffinityUnmet]):
             values = self.pod_fit.nodes.domains(rule.key)
             if corrections := self.corrections(rule):
                 count = self.pod_fit.nodes.meeting(corrections[0]).bit_count()
-                yield say(
-                    "Did you mean one {}? That matches {}.",
-                    requirement(corrections[0]),
-                    counted(count, "node"),
-                )
+                matches = say(" That matches {}.", counted(count, "node")) if count else ()
+                yield say("Did you mean one {}?{}", requirement(corrections[0]), matches)
             elif values and rule.key != HOSTNAME:
                 present = listed([label(rule.key, value) for value in sorted(values)])
                 yield say("The nodes have {}.", present)
 
     def corrections(self, rule: Requirement) -> list[Requirement]:
-        nodes = self.pod_fit.nodes
-        if rule.operator not in {"In", "Exists"} or rule.key == NAME_FIELD:
-            return []
-        if values := nodes.domains(rule.key):
-            meant = (likely for value in rule.values for likely in near_misses(value, values, 2))
-            found = [
-                replace(rule, values=(value,))
-                for value in dict.fromkeys(meant)
-                if not any(_are_siblings(rule.key, value, asked) for asked in rule.values)
-            ]
-        else:
-            renamed = [LABEL_ALIASES[rule.key]] if rule.key in LABEL_ALIASES else []
-            keys = renamed + near_misses(rule.key, nodes.label_keys - set(renamed), cutoff=0.75)
-            found = [replace(rule, key=key) for key in keys]
-        if (
-            rule.key in PLATFORM_LABELS and values
-        ):  # arm64 is no slip for amd64, but Linux is for linux
-            spelled = plain(requirement(rule)).lower()
-            found = [fixed for fixed in found if plain(requirement(fixed)).lower() == spelled]
-        return [fixed for fixed in found if nodes.meeting(fixed)][:2]
+        return meant_rules(self.snapshot, rule)
 
 
 class SchedulerLabelRule(BlockerExplainer[BreaksLabelRule]):
@@ -123,10 +96,3 @@ class SchedulerLabelRule(BlockerExplainer[BreaksLabelRule]):
             name(self.blocker.label),
             "requires" if self.blocker.wanted else "forbids",
         )
-
-
-def _are_siblings(key: str, one: str, other: str) -> bool:
-    """Whether two values name different things of one series, such as zones or generations."""
-    if key in _SERIES_LABELS:
-        return not is_respelling(one, other)
-    return re.sub(r"\d+", "0", one) == re.sub(r"\d+", "0", other)

@@ -2,35 +2,47 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from math import inf
 from typing import NamedTuple
+
+from msgspec import structs
 
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.deadlocks import serves_webhook, webhook_deadlock
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kubelet_refusals import kubelet_refusals, refused_by_kubelet
 from bot.diagnosis.causes.kueue.held import suspended
-from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.owners import CONTROLLERS
-from bot.diagnosis.phrases import quote
-from bot.diagnosis.pod_defaults import admitted
+from bot.diagnosis.phrases import namespace_name, quote
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, joined, listed, name, resource, say
+from bot.diagnosis.unit_slips import UnitSlip, oversized_request
 from bot.model import Snapshot
-from bot.model.base import EPOCH, find_condition
-from bot.model.podspec import requests_of
-from bot.model.quantities import MI, is_bytes, parse_quantity
+from bot.model.base import EPOCH, Metadata, find_condition
+from bot.model.events import Event
+from bot.model.pods import Pod
+from bot.model.podspec import Container, Requirements, requests_of
+from bot.model.quantities import MI, Resources, is_bytes, parse_quantity
 from bot.model.snapshot import memoized_by_namespace
-from bot.model.workloads import Controller, ResourceQuota
+from bot.model.workloads import Controller, QuotaStatus, ResourceQuota
+from bot.simulate.admission import Missing
+from bot.simulate.pod_defaults import admitted
+from bot.simulate.quotas import quota_usage
 
 _QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
 _UNANSWERED = re.compile(r'failed calling webhook "([^"]+)"')
 _CITED = re.compile(r'(?:(?<="): | the request: )(.+)', re.DOTALL)
+_MISSING = {
+    "ServiceAccount": r"error looking up service account [^/\s]+/([^:\s]+)",
+    "PriorityClass": r"no PriorityClass with name (\S+) was found",
+    "RuntimeClass": r'RuntimeClass "([^"]+)" not found',
+}
 # What admission says, how we put it, and whose fix it is. Each group of the pattern fills a {}.
 _REFUSALS = (
     (
@@ -58,19 +70,19 @@ _REFUSALS = (
         FixOwner.TEAM,
     ),
     (
-        r"error looking up service account [^/\s]+/([^:\s]+)",
+        _MISSING["ServiceAccount"],
         "the ServiceAccount {} does not exist",
         "Create it, or correct its name in the pod.",
         FixOwner.TEAM,
     ),
     (
-        r"no PriorityClass with name (\S+) was found",
+        _MISSING["PriorityClass"],
         "the PriorityClass {} does not exist",
         "Correct priorityClassName, or have the class created.",
         FixOwner.TEAM,
     ),
     (
-        r'RuntimeClass "([^"]+)" not found',
+        _MISSING["RuntimeClass"],
         "the RuntimeClass {} does not exist",
         "Correct runtimeClassName, or have the class created.",
         FixOwner.TEAM,
@@ -121,15 +133,28 @@ class ExceededQuota(NamedTuple):
     asked: dict[str, str]
     used: dict[str, str]
     allowed: dict[str, str]
+    is_over: bool = False  # The quota has room for that pod now.
 
     @property
-    def limits(self) -> dict[str, int]:
-        """What is allowed, as numbers. A message that was cut short may end in half of one."""
-        parsed = {}
-        for key, text in self.allowed.items():
-            with suppress(ValueError):
-                parsed[key] = parse_quantity(text)
-        return parsed
+    def limits(self) -> Resources:
+        return _amounts(self.allowed)
+
+    def as_quota(self, namespace: str) -> ResourceQuota:
+        """What the message shows of the quota, for where it cannot be read."""
+        status = QuotaStatus(self.limits, _amounts(self.used))
+        return ResourceQuota(Metadata(self.name, namespace), status=status)
+
+    def as_admitted(self, pod: Pod) -> Pod:
+        """The pod with what admission counted beyond its template, such as an injected sidecar."""
+        usage, sides = quota_usage(pod.spec), {"requests": Resources(), "limits": Resources()}
+        for key, asked in _amounts(self.asked).items():
+            side, _, resource_name = key.partition(".") if "." in key else ("requests", "", key)
+            if side in sides and resource_name != "pods" and asked > usage[key]:
+                sides[side][resource_name] = asked - usage[key]
+        if not any(sides.values()):
+            return pod
+        injected = Container("(injected)", resources=Requirements(**sides))
+        return pod.with_spec(structs.replace(pod.spec, containers=(*pod.spec.containers, injected)))
 
     @property
     def text(self) -> Text:
@@ -144,6 +169,15 @@ class ExceededQuota(NamedTuple):
             for key, amount in self.asked.items()
         ]
         return say("the quota {} allows {}", name(self.name), listed(facts))
+
+
+def _amounts(quantities: Mapping[str, str]) -> Resources:
+    """A message that was cut short may end in half of one."""
+    parsed = Resources()
+    for key, text in quantities.items():
+        with suppress(ValueError):
+            parsed[key] = parse_quantity(text)
+    return parsed
 
 
 class MissingPods(NamedTuple):
@@ -184,12 +218,12 @@ def _refused(
         if not failure or (failure.status, failure.reason) != ("True", "FailedCreate"):
             return None
         since = failure.last_transition_time or EPOCH
-        return since, partial(_refusal_of, snapshot, controller, failure.message)
-    events = [
-        event
-        for event in snapshot.events_about(controller.kind, *controller.key)
-        if event.reason == "FailedCreate" and event.subject.uid in {"", controller.metadata.uid}
-    ]
+        # The condition keeps the first refusal, and later ones are only in events.
+        later = [one.text for one in _failures(snapshot, controller) if one.last_seen > since]
+        return since, partial(
+            _refusal_of, snapshot, controller, later[-1] if later else failure.message
+        )
+    events = _failures(snapshot, controller)
     if not events or controller.spec.suspend:
         return None
     # These kinds keep no condition, so a pod made since the last failure shows that it is over.
@@ -200,6 +234,14 @@ def _refused(
         return None
     since = min(event.first_seen for event in events)
     return since, partial(_refusal_of, snapshot, controller, events[-1].text)
+
+
+def _failures(snapshot: Snapshot, controller: Controller) -> list[Event]:
+    return [
+        event
+        for event in snapshot.events_about(controller.kind, *controller.key)
+        if event.reason == "FailedCreate" and event.subject.uid in {"", controller.metadata.uid}
+    ]
 
 
 def _refusal_of(snapshot: Snapshot, controller: Controller, message: str) -> Finding:
@@ -224,7 +266,20 @@ def _over_quota(
     is_changed = quota and not exceeded.limits.items() <= quota.status.hard.items()
     since = "That was at the last try, and the quota has been changed since." if is_changed else ""
     text = joined([finding.text, since or _without_unit(exceeded)])
-    return replace(finding, text=text, advice=(), evidence=(exceeded,))
+    asked = _amounts(exceeded.asked).items()
+    is_over = quota and all(
+        quota.status.used.get(key, 0) + n <= quota.hard.get(key, inf) for key, n in asked
+    )
+    headline = say(
+        "The quota {} in {} is used up.", name(exceeded.name), namespace_name(controller.namespace)
+    )
+    return replace(
+        finding,
+        text=text,
+        advice=(),
+        evidence=(exceeded._replace(is_over=bool(is_over)),),
+        root=SharedCause(f"quota:{controller.namespace}/{exceeded.name}", headline),
+    )
 
 
 def _without_unit(exceeded: ExceededQuota) -> Text:
@@ -279,9 +334,16 @@ def refusal(
                     why = say("{} ({})", why, quote(cited[1], snapshot, 200))
                 break
     text = say("{}: {}.", opening, why)
-    return Finding(Cause.NOT_CREATED, text, [fix], scheduler_said=said)
+    absent = (
+        Missing(kind, found[1])
+        for kind, pattern in _MISSING.items()
+        if (found := re.search(pattern, message))
+    )
+    return Finding(Cause.NOT_CREATED, text, [fix], scheduler_said=said, evidence=tuple(absent))
 
 
 def _exceeded(quota: str, *lists: str) -> ExceededQuota:
-    amounts = (dict(pair.partition("=")[::2] for pair in pairs.split(",")) for pairs in lists)
-    return ExceededQuota(quota, *amounts)
+    asked, used, allowed = (
+        dict(pair.partition("=")[::2] for pair in pairs.split(",")) for pairs in lists
+    )
+    return ExceededQuota(quota, asked, used, allowed)

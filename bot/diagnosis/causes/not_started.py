@@ -9,13 +9,13 @@ from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kubelet_refusals import kubelet_refusals, refused_by_kubelet
 from bot.diagnosis.causes.lost_nodes import bound_to_dead_node, volume_on_down_node
 from bot.diagnosis.causes.node_health import repair_node
-from bot.diagnosis.causes.unit_slips import tiny_memory_limit
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.phrases import quote
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, counted, joined, name, node, say
+from bot.diagnosis.unit_slips import tiny_memory_limit
 from bot.model.base import find_condition
 from bot.model.events import Event
 from bot.model.nodes import DISK_PRESSURE

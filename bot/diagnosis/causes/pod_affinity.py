@@ -5,8 +5,8 @@ from functools import cached_property
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.issue import Cause
-from bot.diagnosis.phrases import label, namespace_name, pod_names, requirements
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.phrases import namespace_name, pod_names, requirements
+from bot.diagnosis.references import did_you_mean
 from bot.diagnosis.text import Text, listed, name, node, say
 from bot.fit.inter_pod_affinity import (
     AntiAffinityConflict,
@@ -89,11 +89,12 @@ class UnmetPodAffinity(BlockerExplainer[PodAffinityUnmet]):
         if len(terms) > 1:
             yield say("One pod must match all {} of its terms, not one pod each.", len(terms))
             return
+        own = {pod.key for pod in self.context.unscheduled}
         waiting = [
             pod
             for pod in self.snapshot.unscheduled_pods()
             if pod.namespace in self.namespaces and selector.matches(pod.labels)
-            if pod not in self.context.unscheduled
+            if pod.key not in own
         ]
         if waiting:
             yield say(
@@ -103,12 +104,7 @@ class UnmetPodAffinity(BlockerExplainer[PodAffinityUnmet]):
             example = pod_names(self.in_other_namespaces[:1], self.pod.namespace)
             yield say("{} matches, but is not in a namespace that the rule looks in.", example)
         else:
-            for key, value in selector.match_labels.items():
-                seen = {
-                    pod.labels.get(key, "") for pod in self.snapshot.pods_in(self.pod.namespace)
-                }
-                for meant in near_misses(value, seen - {""}, 1, cutoff=0.75):
-                    yield say("Did you mean {}?", label(key, meant))
+            yield did_you_mean(self.snapshot, self.pod, "pod affinity", "topology key")
 
 
 class OwnAntiAffinity(BlockerExplainer[AntiAffinityConflict]):

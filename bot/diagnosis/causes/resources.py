@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
-from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.issue import Cause, SharedCause, Workload
 from bot.diagnosis.owners import controller_of
-from bot.diagnosis.pod_fit import is_device
+from bot.diagnosis.phrases import pod_name
+from bot.diagnosis.references import slips
 from bot.diagnosis.revisions import current_pod
-from bot.diagnosis.spelling import near_misses
 from bot.diagnosis.text import (
+    Piece,
     Span,
     Text,
     amount,
@@ -25,9 +25,10 @@ from bot.diagnosis.text import (
     say,
     sentence,
 )
+from bot.diagnosis.unit_slips import UnitSlip, oversized_request
 from bot.fit.node_resources_fit import ResourceShortage
 from bot.model.nodes import Node
-from bot.model.quantities import UNIT, total
+from bot.model.quantities import UNIT, is_device, total
 from bot.model.workloads import Job, LimitRange, ReplicaSet
 
 
@@ -185,7 +186,10 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
         return sorted(filter(nodes.offering, offered))
 
     def _sentence(self, resource_name: str) -> Text:
-        asks = "each pod asks for" if len(self.context.unscheduled) > 1 else "the pod asks for"
+        pods, asked = self.context.unscheduled, self.pod.requests[resource_name]
+        asks: Piece = "each pod asks for" if len(pods) > 1 else "the pod asks for"
+        if any(pod.requests.get(resource_name) != asked for pod in pods):
+            asks = say("{} asks for", pod_name(self.pod, self.pod.namespace))
         wanted, group = self._asked(resource_name), self.group
         if not self.pod_fit.nodes.offering(resource_name):
             return say(
@@ -277,11 +281,10 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
         )
 
     def corrected_name(self, resource_name: str) -> str | None:
-        nodes = self.pod_fit.nodes
-        if nodes.offering(resource_name):
+        if self.pod_fit.nodes.offering(resource_name):
             return None
-        offered = {key for host in nodes.nodes for key in host.allocatable}
-        return next(filter(nodes.offering, near_misses(resource_name, offered, cutoff=0.85)), None)
+        meant = (one.meant for one in slips(self.snapshot, self.pod) if one.field == "resource")
+        return next(meant, None)
 
     def _asked(self, resource_name: str) -> Span:
         return amount(resource_name, self.pod.requests[resource_name])

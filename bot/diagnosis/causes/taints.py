@@ -8,8 +8,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
-from bot.diagnosis.conventions import (
+from bot.conventions import (
     CONTROL_PLANE_TAINTS,
     is_control_plane,
     is_reclaim_taint,
@@ -18,16 +17,16 @@ from bot.diagnosis.conventions import (
     is_temporary_taint,
     is_unfit_taint,
 )
+from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.issue import Cause, SharedCause
-from bot.diagnosis.pod_fit import is_device
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.references import meant_taints
 from bot.diagnosis.text import Text, say, taint
 from bot.fit.node_affinity import selected
 from bot.fit.taint_toleration import Tainted
 from bot.model.node_pools import NODE_POOL, NodePool
-from bot.model.nodes import LIFECYCLE_PREFIX
 from bot.model.pods import Pod
 from bot.model.podspec import Toleration
+from bot.model.quantities import is_device
 
 _COMMON_WORDS = {"node", "agent", "not", "ready", "io", "com", "k8s", "kubernetes", "aws", "csi"}
 
@@ -118,19 +117,13 @@ class UntoleratedTaint(BlockerExplainer[Tainted]):
 
     @cached_property
     def near_miss(self) -> Toleration | None:
-        """A toleration of the pod that is a misspelling of this taint."""
-        node_taint = self.blocker.taint
-        present = {found.key for found in self.pod_fit.nodes.taints}
+        """A toleration of the pod that was meant for this taint, or has its key and no use."""
+        node_taint, present = self.blocker.taint, self.pod_fit.nodes.taints
         for toleration in self.pod.spec.tolerations:
-            if toleration.key == node_taint.key:
-                # One that matches another pool's taint was written for that pool.
-                if not any(map(toleration.tolerates, self.pod_fit.nodes.taints)):
-                    return toleration
-            elif (
-                toleration.key not in present
-                and not toleration.key.startswith(LIFECYCLE_PREFIX)
-                and near_misses(toleration.key, [node_taint.key], cutoff=0.8)
-            ):
+            is_idle = toleration.key == node_taint.key and not any(
+                map(toleration.tolerates, present)
+            )
+            if is_idle or node_taint in meant_taints(self.snapshot, toleration):
                 return toleration
         return None
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from bot.conventions import is_system_taint
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
-from bot.diagnosis.conventions import is_system_taint
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.phrases import label
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.references import did_you_mean
 from bot.diagnosis.text import Text, counted, listed, name, say, taint
 from bot.fit.pod_topology_spread import MaxSkewExceeded, NoSpreadLabel
 from bot.fit.taint_toleration import Tainted
@@ -20,11 +20,6 @@ class MissingSpreadLabel(BlockerExplainer[NoSpreadLabel]):
     def distance(self) -> float:
         return 3
 
-    @property
-    def meant_keys(self) -> list[str]:
-        key, nodes = self.blocker.constraint.topology_key, self.pod_fit.nodes
-        return [] if nodes.labelled(key) else near_misses(key, nodes.label_keys, 1, cutoff=0.88)
-
     def predicate(self) -> Text:
         return say(
             "{} the label {}, by which the pod must be spread",
@@ -33,7 +28,7 @@ class MissingSpreadLabel(BlockerExplainer[NoSpreadLabel]):
         )
 
     def notes(self) -> Iterator[Text]:
-        return (say("Did you mean {}?", name(key)) for key in self.meant_keys)
+        yield did_you_mean(self.snapshot, self.pod, "topology key")
 
 
 class SpreadSkew(BlockerExplainer[MaxSkewExceeded]):

@@ -44,7 +44,7 @@ _AFFINITIES = {ReasonClass.POD_AFFINITY, ReasonClass.POD_ANTI_AFFINITY}
 
 def unscheduled(context: WorkloadContext, pod: Pod) -> Finding:
     message = scheduler_message(context, pod)
-    pod_fit = PodFit(context, pod, context.overlay_for(pod))
+    pod_fit = PodFit(pod, context.overlay_for(pod), context)
     finding = (
         held.gated(context, pod)
         or no_verdict.gated(pod)

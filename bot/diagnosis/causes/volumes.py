@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.local_volumes import sole_host
-from bot.diagnosis.causes.node_health import down_taint_key
 from bot.diagnosis.causes.unbound_claims import WhyUnbound, why_unbound
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, SharedCause
 from bot.diagnosis.phrases import pod_name, quote, requirements
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.references import did_you_mean
 from bot.diagnosis.text import Text, amount, counted, listed, name, node, say, sentence
 from bot.fit import storage_capacity
 from bot.fit.node_volume_limits import TooManyVolumes
@@ -27,6 +26,7 @@ from bot.fit.volume_binding import (
     VolumeBindConflict,
 )
 from bot.fit.volume_restrictions import ClaimInUse
+from bot.model.nodes import down_taint_key
 from bot.model.pods import Pod
 from bot.model.storage import Claim, StorageClass
 
@@ -85,13 +85,11 @@ class UnusableClaim(BlockerExplainer[ClaimUnusable]):
     def notes(self) -> Iterator[Text]:
         claim = self.claim
         if claim is None:
-            claims = (other.name for other in self.snapshot.all(Claim, self.pod.namespace))
-            for meant in near_misses(self.blocker.name, claims, 1, cutoff=0.75):
-                yield say("Did you mean {}?", name(meant))
+            yield did_you_mean(self.snapshot, self.pod, "claim")
         elif self.blocker.problem is ClaimProblem.CLASS_MISSING:
             classes = sorted(option.name for option in self.snapshot.all(StorageClass))
-            if meant_classes := near_misses(claim.class_name, classes, 1):
-                yield say("Did you mean {}?", name(meant_classes[0]))
+            if hint := did_you_mean(self.snapshot, self.pod, "storage class"):
+                yield hint
             elif classes:
                 yield say("The cluster has {}.", listed([*map(name, classes)]))
         elif self.classes_for_no_default:

@@ -1,16 +1,23 @@
 """The types that pass from proposal to simulation to ranking."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import reduce
 from typing import NamedTuple
 
+from bot.diagnosis.advice import Advice
 from bot.diagnosis.issue import FixKind
+from bot.diagnosis.references import SpecEdit
 from bot.diagnosis.revisions import Revision
 from bot.diagnosis.text import Text
-from bot.model.nodes import Node, Taint
+from bot.model.edits import Edit, as_json
+from bot.model.nodes import CORDON, Node, Taint
+from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
+from bot.model.storage import Claim
+from bot.model.workloads import Controller
+from bot.simulate.templates import NodeTemplate
 
 
 class Rank(IntEnum):
@@ -38,35 +45,27 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class NodeEdit:
-    """One change to an existing node: the taint or the label that is given, or else an uncordon."""
-
-    name: str
-    remove_taint: Taint | None = None
-    set_label: tuple[str, str] | None = None
-
-    @property
-    def is_uncordon(self) -> bool:
-        return not (self.remove_taint or self.set_label)
-
-
-@dataclass(frozen=True)
 class Change:
     phrase: Text  # completes "Fits if you …"
     risk: Text
-    edit: Callable[[PodSpec], PodSpec] | None = None  # works on a pod and on its template alike
+    edit: SpecEdit | None = None  # works on a pod and on its template alike
+    edits: tuple[Edit, ...] = ()  # of any other field or object
     roll_back_to: Revision | None = None
-    node_edits: tuple[NodeEdit, ...] = ()
-    new_nodes: tuple[Node, ...] = ()  # those to copy
-    replicas: int | None = None
-    max_unavailable: int | None = None
-    recreate: bool = False  # the Deployment's strategy
+    grows: bool = False  # by as many nodes as it takes, which the simulation then counts
+    new_nodes: tuple[NodeTemplate, ...] = ()
     new_priority_class: tuple[str, int] | None = None  # its name and value
-    provable: bool = True  # not where it rests on what is not modelled, such as a cloud
+    evicts: tuple[Pod, ...] = ()  # known without a simulation
+    is_modelled: bool = True  # If not, it is offered untried, and by itself.
+
+    @property
+    def opens_nodes(self) -> bool:
+        return bool(self.new_nodes) or any(isinstance(one.target, Node) for one in self.edits)
 
     @property
     def needs_admin(self) -> bool:
-        return bool(self.node_edits or self.new_nodes or self.new_priority_class)
+        targets = (edit.target for edit in self.edits)
+        is_shared = any(not isinstance(target, Controller | Claim) for target in targets)
+        return is_shared or bool(self.new_nodes or self.new_priority_class)
 
 
 @dataclass(frozen=True)
@@ -111,3 +110,28 @@ class Plan(NamedTuple):
     kinds: tuple[FixKind, ...]
     changes: Sequence[Change]
     certainty: Certainty
+    evicted: Sequence[Pod] = ()  # running pods that the scheduler would preempt
+    then: Advice | None = None  # a last step, which is taken to clear what still blocks
+    mends_slip: bool = False
+
+
+def node_edit(
+    host: Node, remove: Collection[Taint] = (), label: tuple[str, str] | None = None
+) -> Edit:
+    """Sets the label, or takes off the taints, or else lifts the cordon."""
+    if label:
+        key, value = label
+        return Edit(
+            host,
+            {("metadata", "labels", key): value},
+            ("label node", f"{key}={value}", "--overwrite"),
+        )
+    gone = {(one.key, one.effect) for one in remove or [Taint(CORDON, effect="NoSchedule")]}
+    kept = as_json([one for one in host.spec.taints if (one.key, one.effect) not in gone])
+    if remove:
+        return Edit(
+            host,
+            {("spec", "taints"): kept},
+            ("taint node", *(f"{one.label}:{one.effect}-" for one in remove)),
+        )
+    return Edit(host, {("spec", "taints"): kept, ("spec", "unschedulable"): False}, ("uncordon",))

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.fixes.candidate import Change, NodeEdit, combined_edit
+from bot.diagnosis.fixes.candidate import Change, combined_edit
 from bot.diagnosis.fixes.patch import Patch, nested, patch_between
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.owners import controller_of
-from bot.diagnosis.revisions import rolls_by_itself, without_merged_label_keys
-from bot.diagnosis.shell import delete_pending, kubectl, patch_json, remake
+from bot.diagnosis.revisions import rolls_by_itself
+from bot.diagnosis.shell import command_for, delete_pending, kubectl, patch_json, remake
 from bot.diagnosis.text import Text, joined, listed, name, say
+from bot.model.edits import Edit
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
+from bot.model.workloads import Controller
+from bot.simulate.pod_defaults import without_merged_label_keys
 
 # A Job gets these from the API server, which refuses a new Job that brings them along.
 _JOB_LABELS = [
@@ -33,17 +36,31 @@ def spec_change(context: WorkloadContext, changes: Sequence[Change]) -> Patch:
             patch_between(template, edit(template)),
             *path.get(context.template_owner.kind, _TEMPLATE),
         )
-    for change in changes:
-        if change.replicas is not None:
-            patch["replicas"] = change.replicas
-        if change.max_unavailable is not None:
-            patch["strategy"] = {"rollingUpdate": {"maxUnavailable": change.max_unavailable}}
-        if change.recreate:
-            patch["strategy"] = {"type": "Recreate", "rollingUpdate": None}
+    for own in (one for change in changes for one in change.edits if _is_own(context, one)):
+        patch |= (own.merge_patch or {})["spec"]
     return patch
 
 
+def _is_own(context: WorkloadContext, edit: Edit) -> bool:
+    """Whether it goes into the one patch of the workload."""
+    is_controller = isinstance(edit.target, Controller) and edit.target.key == (
+        context.namespace,
+        context.template_owner.name,
+    )
+    return is_controller and not edit.remakes
+
+
 def side_effects(context: WorkloadContext, changes: Sequence[Change]) -> Text:
+    remade = [name(one.target.name) for change in changes for one in change.edits if one.remakes]
+    if not remade or context.from_manifest:
+        return _effects_on_pods(context, changes)
+    template = "That cannot be edited, so {} must be deleted and made anew, with no data lost. {}"
+    return joined(
+        [say(template, listed(remade, len(remade)), _SAVED), _effects_on_pods(context, changes)]
+    )
+
+
+def _effects_on_pods(context: WorkloadContext, changes: Sequence[Change]) -> Text:
     if context.from_manifest or not any(change.edit for change in changes):
         return ()
     if context.template_owner.kind in {"Job", "CronJob"}:
@@ -68,20 +85,19 @@ class Commands:
         self._changes = changes
         self._edit = combined_edit(changes)
 
-    def for_nodes(self) -> Iterator[Text]:
-        """The commands for nodes, and for whatever else belongs to the whole cluster."""
-        for class_name, value in filter(
-            None, (change.new_priority_class for change in self._changes)
-        ):
-            yield kubectl(
-                self._context.snapshot, "create", "priorityclass", class_name, f"--value={value}"
-            )
+    def for_others(self) -> Iterator[Text]:
+        """The commands for every object but the workload itself."""
+        snapshot = self._context.snapshot
+        for class_name, value in filter(None, (one.new_priority_class for one in self._changes)):
+            yield kubectl(snapshot, "create", "priorityclass", class_name, f"--value={value}")
         alike: dict[tuple[str, ...], list[str]] = {}
-        for edit in (edit for change in self._changes for edit in change.node_edits):
-            alike.setdefault(_node_words(edit), []).append(edit.name)
+        for edit in (edit for change in self._changes for edit in change.edits):
+            if edit.verb:
+                alike.setdefault(edit.verb, []).append(edit.target.name)
+            elif not _is_own(self._context, edit):
+                yield command_for(snapshot, edit)
         for (verb, *arguments), names in alike.items():
-            words = (*verb.split(), *names, *arguments)
-            yield kubectl(self._context.snapshot, *words)
+            yield kubectl(snapshot, *verb.split(), *names, *arguments)
 
     def for_workload(self) -> Iterator[Text]:
         context, patch = self._context, spec_change(self._context, self._changes)
@@ -96,7 +112,7 @@ class Commands:
                 "rollout", "undo", f"{kind}/{name}", f"--to-revision={revision.number}"
             )
             yield from self._stuck_pods_that_stay()
-        if not patch:
+        if not patch or revision:
             return
         if patch.keys() == {"replicas"}:
             yield self._kubectl("scale", kind, name, f"--replicas={patch['replicas']}")
@@ -171,15 +187,6 @@ class Commands:
 
 def _ephemeral_claims(pod: Pod) -> list[str]:
     return [f"{pod.name}-{volume.name}" for volume in pod.spec.volumes if volume.ephemeral]
-
-
-def _node_words(edit: NodeEdit) -> tuple[str, ...]:
-    """The verb of the edit's command, then the words that follow the nodes' names."""
-    if edit.set_label:
-        return "label node", "=".join(edit.set_label), "--overwrite"
-    if edit.remove_taint:
-        return "taint node", f"{edit.remove_taint.label}:{edit.remove_taint.effect}-"
-    return ("uncordon",)
 
 
 def _json(spec_patch: Patch) -> str:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import msgspec
+from msgspec import structs
 
-from bot.model.base import Labels
+from bot.model.edits import as_json
 from bot.model.podspec import Container, PodSpec, Requirements
 from bot.model.quantities import exact_quantity
 
@@ -22,8 +22,13 @@ def patch_between(old: PodSpec, new: PodSpec) -> Patch:
         "initContainers": _containers(old.init_containers, new.init_containers),
         "containers": _containers(old.containers, new.containers),
     }
-    if old.priority_class_name != new.priority_class_name:
-        patch["priorityClassName"] = new.priority_class_name
+    before, after = (as_json(structs.replace(one, containers=())) for one in (old, new))
+    for key in ("priorityClassName", "runtimeClassName", "serviceAccountName"):
+        patch[key] = after.get(key) if before.get(key) != after.get(key) else None
+    if old.scheduler_name != new.scheduler_name:
+        patch["schedulerName"] = new.scheduler_name
+    for key in ("volumes", "resourceClaims"):  # Their entries are merged by name.
+        patch[key] = [one for one in after.get(key, ()) if one not in before.get(key, ())]
     if old.tolerations != new.tolerations:
         patch["tolerations"] = _plain(new.tolerations)
     if old.topology_spread_constraints != new.topology_spread_constraints:
@@ -87,11 +92,7 @@ def _filled(patch: Patch) -> Patch:
 
 
 def _plain(part: object) -> Any:
-    return _pruned(msgspec.json.decode(msgspec.json.encode(part, enc_hook=_mapping)))
-
-
-def _mapping(labels: Labels) -> dict[str, str]:
-    return dict(labels)
+    return _pruned(as_json(part))
 
 
 def _pruned(value: Any) -> Any:

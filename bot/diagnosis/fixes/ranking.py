@@ -4,7 +4,7 @@ They go by tier. Within a tier the proven come first, then those that disrupt an
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, count, islice
 from typing import NamedTuple
@@ -12,14 +12,15 @@ from typing import NamedTuple
 from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.fixes.candidate import Candidate, Certainty, Change, Combination, Plan, Rank
-from bot.diagnosis.fixes.propose.registry import candidates_for, proposals_for
-from bot.diagnosis.fixes.search import Priority, Search
+from bot.diagnosis.fixes.candidate import Candidate, Certainty, Combination, Plan, Rank
+from bot.diagnosis.fixes.propose.registry import proposals_for
+from bot.diagnosis.fixes.search import Found, Priority, Search
 from bot.diagnosis.fixes.simulate.certainty import certainty_of
-from bot.diagnosis.fixes.simulate.changes import is_too_large_to_simulate
 from bot.diagnosis.fixes.simulate.disruption import disruption
-from bot.diagnosis.issue import FixKind, Tier
+from bot.diagnosis.fixes.simulate.trial import Outcome, Trials
+from bot.diagnosis.issue import Cause, FixKind, Tier
 from bot.diagnosis.text import Text
+from bot.simulate.scheduler import does_work
 
 _TIERS = list(Tier)
 _FIRST_RANKS = {
@@ -44,7 +45,9 @@ _KINDS_OF_ADVICE = {
     Tier.DRASTIC: {FixKind.FORCE_DELETE, FixKind.RECREATE_VOLUME, FixKind.RELAX_RULE},
 }
 # The second part of a priority.
-_PROVEN, _UNPROVEN, _ADVICE = range(3)
+_PROVEN, _UNPROVEN, _WITH_ADVICE, _ADVICE = range(4)
+# Besides a pod that fits on no node.
+_MODELLED = {Cause.NOT_CREATED, Cause.NO_SCHEDULER, Cause.NO_NODES, Cause.DEVICE_CLAIM}
 
 
 class Ranked(NamedTuple):
@@ -72,45 +75,97 @@ def _in_order(context: WorkloadContext, finding: Finding) -> Iterator[Ranked]:
     disabled = context.policy.disabled_fixes | finding.ruled_out
     is_allowed, priority = partial(_is_allowed, context, disabled), partial(_priority, context)
     waiting: list[tuple[Priority, int, Plan | Advice]] = []
-    arrival = count()
+    arrival, offered = count(), set[tuple[Text, ...]]()
+    is_trusted = finding.no_fit is None or (
+        finding.no_fit.trusted and not finding.no_fit.pod_fit.fit.unchecked
+    )
 
-    offered: set[tuple[Text, ...]] = set()
+    def add(key: Priority, step: Plan | Advice) -> None:
+        heapq.heappush(waiting, (key, next(arrival), step))
 
-    def add_plan(plan: Combination, changes: Sequence[Change], certainty: Certainty) -> None:
-        tier, _, *rest = priority(plan)
-        key = tier, _PROVEN if certainty is Certainty.PROVEN else _UNPROVEN, *rest
-        kinds = tuple(dict.fromkeys(part.kind for part in plan))
-        heapq.heappush(waiting, (key, next(arrival), Plan(kinds, changes, certainty)))
-
-    proposals = [*proposals_for(context, finding)]
+    proposals = [*filter(is_allowed, proposals_for(context, finding))]
+    candidates = [step for step in proposals if isinstance(step, Candidate)]
+    modelled = [candidate for candidate in candidates if candidate.step(0).is_modelled]
+    search = _search_for(context, finding, modelled, priority, is_allowed)
     for step in proposals:
-        if isinstance(step, Advice) and disabled.isdisjoint(step.kinds):
-            key = _TIERS.index(_tier_of_advice(step)), _ADVICE
-            heapq.heappush(waiting, (key, next(arrival), step))
-    candidates = [step for step in proposals if isinstance(step, Candidate) and is_allowed(step)]
-    search, no_fit = None, finding.no_fit
-    if no_fit and not (no_fit.pod_fit.fit.unchecked or is_too_large_to_simulate(context)):
-        triable = [candidate for candidate in candidates if candidate.step(0).provable]
-        candidates = [candidate for candidate in candidates if candidate not in triable]
-        search = Search(no_fit.pod_fit, triable, priority, is_allowed)
-    elif no_fit:
-        allowed = filter(is_allowed, candidates_for(no_fit.pod_fit))
-        candidates += heapq.nsmallest(1, allowed, key=lambda candidate: priority((candidate,)))
-    for candidate in candidates:
-        add_plan((candidate,), [candidate.step(0)], Certainty.UNTRIED)
+        if isinstance(step, Advice):
+            add((_TIERS.index(_tier_of_advice(step)), _ADVICE), step)
+        elif not (search and step in modelled):
+            tier, _, *rest = priority((step,))
+            change = step.step(0)
+            plan = Plan(
+                (step.kind,),
+                [change],
+                Certainty.UNTRIED,
+                change.evicts,
+                None,
+                step.rank is Rank.TYPO,
+            )
+            add((tier, _UNPROVEN, *rest), plan)
     while (upcoming := search and search.next_priority) or waiting:
         if waiting and (not upcoming or waiting[0][0] <= upcoming):
             (tier, *_), _, best = heapq.heappop(waiting)
             phrases = (
-                tuple(change.phrase for change in best.changes)
+                tuple(one.phrase for one in best.changes)
                 if isinstance(best, Plan)
                 else (best.summary,)
             )
             if phrases not in offered:
                 offered.add(phrases)
+                if isinstance(best, Plan) and best.then:  # By itself it would not be enough.
+                    offered.add((best.then.summary,))
                 yield Ranked(_TIERS[tier], best)
-        elif search and no_fit and (found := search.try_next()):
-            add_plan(*found, certainty_of(context, found[1], no_fit.trusted))
+        elif search:
+            for found in search.try_next():
+                add(*_planned(context, found, is_trusted))
+
+
+def _search_for(
+    context: WorkloadContext,
+    finding: Finding,
+    first: list[Candidate],
+    priority: Callable[[Combination], Priority],
+    is_allowed: Callable[[Candidate | Advice], bool],
+) -> Search | None:
+    """None where the model does not see what blocks the pod, since any edit would seem to help."""
+    if not finding.no_fit and (
+        finding.cause not in _MODELLED or not (context.stuck or context.template)
+    ):
+        return None
+    trials = Trials(context, finding)
+    if finding.no_fit:
+        start = Outcome(context, finding.no_fit.pod_fit.pod, no_node=finding.no_fit.pod_fit)
+    else:
+        start = trials.outcome([])
+        if not start.is_blocked or (finding.cause is Cause.NOT_CREATED and start.no_node):
+            return None
+    return Search(trials, start, first, priority, is_allowed)
+
+
+def _planned(context: WorkloadContext, found: Found, is_trusted: bool) -> tuple[Priority, Plan]:
+    parts, outcome, then = found.combination, found.outcome, found.then
+    made = [
+        (part.kind, change)
+        for part, change in zip(parts, found.changes, strict=True)
+        if not change.grows
+    ]
+    kinds, changes = zip(*made, *outcome.room, strict=True)
+    victims = [*filter(does_work, outcome.evicted)]
+    certainty = certainty_of(
+        context, changes, is_trusted and outcome.is_sure and not outcome.evicted
+    )
+    tier, _, *rest = _priority(context, parts)
+    tier = max(
+        tier,
+        _TIERS.index(Tier.DRASTIC) * bool(victims),
+        _TIERS.index(_tier_of_advice(then)) if then else 0,
+    )
+    standing = _WITH_ADVICE if then else _PROVEN if certainty is Certainty.PROVEN else _UNPROVEN
+    all_kinds = tuple(dict.fromkeys([*kinds, *(then.kinds if then else ())]))
+    mends_slip = any(part.rank is Rank.TYPO for part in parts)
+    return (tier, standing, *rest), Plan(
+        all_kinds, changes, certainty, outcome.evicted, then, mends_slip
+    )
 
 
 def _priority(context: WorkloadContext, plan: Combination) -> Priority:
@@ -127,10 +182,10 @@ def _tier_of_advice(step: Advice) -> Tier:
 
 
 def _is_allowed(
-    context: WorkloadContext, disabled: frozenset[FixKind], candidate: Candidate
+    context: WorkloadContext, disabled: frozenset[FixKind], step: Candidate | Advice
 ) -> bool:
-    if candidate.kind in disabled:
-        return False
+    if isinstance(step, Advice):
+        return disabled.isdisjoint(step.kinds)
     # What admission put into the pod cannot be taken out of its template.
-    edit, template = candidate.step(0).edit, context.template
-    return not (edit and template) or edit(template) != template
+    edit, template = step.step(0).edit, context.template
+    return step.kind not in disabled and (not (edit and template) or edit(template) != template)

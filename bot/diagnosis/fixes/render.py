@@ -13,9 +13,11 @@ from bot.diagnosis.fixes.managed_by import has_operator, managed_note, rollback_
 from bot.diagnosis.fixes.patch import REPLACE_LIST
 from bot.diagnosis.fixes.ranking import ranked
 from bot.diagnosis.fixes.simulate.disruption import disruption
-from bot.diagnosis.issue import Fix, FixOwner, Tier
+from bot.diagnosis.issue import DisplacedPod, Fix, FixOwner, Tier
+from bot.diagnosis.owners import owner_chain
+from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.shell import in_context
-from bot.diagnosis.text import joined, listed, say, sentence
+from bot.diagnosis.text import Text, joined, listed, say, sentence, uncapitalised
 
 _OPENINGS = {Certainty.PROVEN: "Fits if you", Certainty.UNTRIED: ""}
 _DELAY = say("The scheduler can take five minutes to notice that the way is clear.")
@@ -23,8 +25,14 @@ _DELAY = say("The scheduler can take five minutes to notice that the way is clea
 
 def fixes_for(context: WorkloadContext, finding: Finding) -> Iterator[Fix]:
     """The best first. Each is worked out only when it is reached."""
+    is_slip = False
     for tier, step in ranked(context, finding):
         fix = _fix(context, step, tier) if isinstance(step, Plan) else _advised(step, tier)
+        mends_slip = isinstance(step, Plan) and step.mends_slip
+        if is_slip and tier is Tier.MAKE_ROOM and not mends_slip:
+            action = say("if that is no slip, {}", fix.action or uncapitalised(fix.summary))
+            fix = replace(fix, summary=sentence(action)[:-1], action=action)
+        is_slip |= mends_slip
         lines = (in_context(line, context.policy.kube_context) for line in fix.commands)
         yield replace(fix, commands=tuple(lines))
 
@@ -42,29 +50,58 @@ def _advised(step: Advice, tier: Tier) -> Fix:
 
 
 def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
-    kinds, changes, certainty = plan
-    commands = Commands(context, changes)
-    patch = spec_change(context, changes)
-    revision = changes[0].roll_back_to
-    note = rollback_note(context) if revision else source_note(context) if patch else ()
+    changes, certainty, then = plan.changes, plan.certainty, plan.then
+    commands, patch = Commands(context, changes), spec_change(context, changes)
+    if changes[0].roll_back_to:
+        note = rollback_note(context)
+    else:
+        edited = (managed_note(edit.target) for change in changes for edit in change.edits)
+        note = source_note(context) if patch else next(filter(None, edited), ())
     action = listed([change.phrase for change in changes], len(changes))
-    risks = [disruption(context, changes), *(change.risk for change in changes)]
+    risks = [
+        _displacement(context, plan),
+        disruption(context, changes),
+        *(change.risk for change in changes),
+    ]
     risks += [side_effects(context, changes), _DELAY if certainty is Certainty.DELAYED else ()]
-    # No command can add a node, and the rest of such a fix would mislead on its own.
-    lines = [*commands.for_nodes(), *(commands.for_workload() if _is_patchable(context) else ())]
+    lines = [*commands.for_others(), *(commands.for_workload() if _is_patchable(context) else ())]
+    # No command adds a node, and what gives something up would do so for nothing without one.
+    if tier in {Tier.CONCEDE, Tier.DRASTIC} and any(
+        change.new_nodes and not change.edits for change in changes
+    ):
+        lines = []
+    action = (
+        say("{}, and then {}", action, uncapitalised(then.summary)) if then else say("{}.", action)
+    )
+    opening = "" if then else _OPENINGS.get(certainty, "May fit if you")
+    needs_admin = any(change.needs_admin for change in changes) or (
+        then and then.owner is FixOwner.ADMIN
+    )
     return Fix(
-        summary=sentence(joined([_OPENINGS.get(certainty, "May fit if you"), action])),
-        owner=FixOwner.ADMIN if any(change.needs_admin for change in changes) else FixOwner.TEAM,
+        summary=sentence(joined([opening, action]))[:-1],
+        owner=FixOwner.ADMIN if needs_admin else FixOwner.TEAM,
         proven=certainty is Certainty.PROVEN,
-        commands=() if any(change.new_nodes for change in changes) else tuple(lines),
-        risk=joined(dict.fromkeys(risks)),
+        commands=(*lines, *(then.commands if then else ())),
+        risk=joined(dict.fromkeys([*risks, then.risk if then else ()])),
         source_note=note,
         source_change={"spec": _without_directives(patch)} if note and patch else None,
         changes=tuple(changes),
-        kinds=kinds,
+        kinds=plan.kinds,
         tier=tier,
-        action=say("{}.", action),
+        action=action,
+        displaces=tuple(
+            DisplacedPod(*pod.key, owner_chain(context.snapshot, pod)[-1]) for pod in plan.evicted
+        ),
     )
+
+
+def _displacement(context: WorkloadContext, plan: Plan) -> Text:
+    """It names workloads, since the scheduler may choose another of their pods."""
+    if not plan.evicted or any(change.evicts for change in plan.changes):
+        return ()
+    owners = {(pod.namespace, owner_chain(context.snapshot, pod)[-1]): None for pod in plan.evicted}
+    names = [workload_name(*owner, context.namespace) for owner in owners]
+    return say("Its pods may evict those of {}, which have a lower priority.", listed(names, 5))
 
 
 def _is_patchable(context: WorkloadContext) -> bool:

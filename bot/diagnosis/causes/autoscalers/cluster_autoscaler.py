@@ -4,14 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from bot.conventions import LOWEST_SCALING_PRIORITY
 from bot.diagnosis.advice import Advice, advice
-from bot.diagnosis.autoscaling.node_groups import (
-    LOWEST_SCALING_PRIORITY,
-    ScalingGroup,
-    last_report,
-    scaling_groups,
-)
-from bot.diagnosis.autoscaling.outlook import models_for
 from bot.diagnosis.causes.autoscalers.empty_groups import empty_groups
 from bot.diagnosis.causes.autoscalers.events import (
     BY_HAND,
@@ -20,7 +14,6 @@ from bot.diagnosis.causes.autoscalers.events import (
     has_selector_typo,
     promised_since,
     recent_refusals,
-    unit_slip,
     waiting_for_node,
 )
 from bot.diagnosis.causes.autoscalers.stopped_groups import (
@@ -30,7 +23,6 @@ from bot.diagnosis.causes.autoscalers.stopped_groups import (
     stopped_groups,
 )
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.issue import FixKind, FixOwner, SharedCause
 from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_fit import PodFit
@@ -39,20 +31,20 @@ from bot.diagnosis.text import Text, joined, name, say
 from bot.model import Snapshot
 from bot.model.node_pools import AUTOSCALER_STATUS
 from bot.parser import Obstacle
+from bot.simulate.node_groups import ScalingGroup, last_report, scaling_groups
 
 _MOST_TOLD, _MOST_NOTED = 2, 5
 
 
 class NoSuitableGroup(NamedTuple):
     pod_fit: PodFit
-    slip: UnitSlip | None
 
 
 def with_cluster_autoscaler(
     pod_fit: PodFit, finding: Finding, said: list[AutoscalerEvent]
 ) -> Finding | None:
     """None where the cluster autoscaler has nothing to do with the pod."""
-    context, models = pod_fit.context, models_for(pod_fit)
+    context, models = pod_fit.context, pod_fit.models
     groups, refusals = scaling_groups(context.snapshot), recent_refusals(said)
     own = [group for group in groups if group.nodes & models]
     if not (said or own):
@@ -67,7 +59,8 @@ def with_cluster_autoscaler(
             "By default, Cluster Autoscaler adds no node for a priority below {}.",
             LOWEST_SCALING_PRIORITY,
         )
-        return replace(finding, text=joined([finding.text, text]))
+        ruled_out = finding.ruled_out | {FixKind.RAISE_LIMIT}
+        return replace(finding, text=joined([finding.text, text]), ruled_out=ruled_out)
     failures = [refusal.raw for refusal in refusals if refusal.obstacle is Obstacle.CLOUD]
     stopped = stopped_groups(pod_fit, own, said)
     if promise := _open_promise(said, groups):
@@ -95,7 +88,7 @@ def with_cluster_autoscaler(
         return replace(
             finding, text=joined([finding.text, empty.text]), evidence=(empty, *finding.evidence)
         )
-    unsuited = NoSuitableGroup(pod_fit, unit_slip(finding))
+    unsuited = NoSuitableGroup(pod_fit)
     finding = replace(finding, evidence=(*finding.evidence, unsuited))
     if stopped:
         return _stopped_by(context.snapshot, finding, stopped)

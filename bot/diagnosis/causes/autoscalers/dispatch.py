@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from bot.diagnosis.autoscaling.node_groups import scaling_groups
-from bot.diagnosis.autoscaling.outlook import can_use_new_node
 from bot.diagnosis.causes.autoscalers.cluster_autoscaler import with_cluster_autoscaler
 from bot.diagnosis.causes.autoscalers.events import said_of
 from bot.diagnosis.causes.autoscalers.karpenter import with_karpenter
@@ -11,9 +9,10 @@ from bot.diagnosis.causes.device_plugins import AbsentPlugin
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.issue import Cause
-from bot.diagnosis.owners import is_node_bound
 from bot.diagnosis.pod_fit import PodFit
 from bot.model.node_pools import NODE_POOL, NodePool
+from bot.model.pods import is_node_bound
+from bot.simulate.node_groups import scaling_groups
 
 _NO_NODE_HELPS = {Cause.IN_PROGRESS, Cause.QUEUED, Cause.NO_SCHEDULER}
 
@@ -26,7 +25,7 @@ def with_autoscaler(pod_fit: PodFit, finding: Finding) -> Finding:
     if not (said or has_karpenter or scaling_groups(snapshot)):
         return finding
     has_its_node = any(isinstance(fact, AbsentPlugin | StrandedClaim) for fact in finding.evidence)
-    if has_its_node or not can_use_new_node(pod_fit):
+    if has_its_node or not pod_fit.can_use_new_node:
         return finding
     # Unless the model finds the nodes at fault, only an autoscaler's word shows a need for more.
     is_short_of_nodes = finding.no_fit or finding.cause is Cause.NO_NODES

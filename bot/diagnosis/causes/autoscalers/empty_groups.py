@@ -2,13 +2,19 @@
 
 from typing import NamedTuple
 
-from bot.diagnosis.autoscaling.outlook import is_hinted_at, possible_groups
-from bot.diagnosis.autoscaling.pool_purpose import names_accelerator, wants_accelerator
-from bot.diagnosis.conventions import is_system_taint, is_temporary_taint
-from bot.diagnosis.pod_fit import PLATFORM_LABELS, PodFit, is_device
+from bot.conventions import (
+    PLATFORM_LABELS,
+    is_system_taint,
+    is_temporary_taint,
+    names_accelerator,
+    wants_accelerator,
+)
+from bot.diagnosis.causes.autoscalers.possible_groups import is_hinted_at, possible_groups
+from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.text import Text, listed, name, resource, say, taint
 from bot.fit.node_affinity import alternatives
 from bot.model.nodes import HOSTNAME, ZONE, Taint
+from bot.model.quantities import is_device
 from bot.model.selectors import Requirement
 from bot.parser import Reason, ReasonClass
 

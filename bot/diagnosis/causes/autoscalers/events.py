@@ -11,12 +11,12 @@ from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.node_selectors import UnmatchedSelector
 from bot.diagnosis.causes.resources import InsufficientResources
-from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.context import DEADLINE, WorkloadContext
 from bot.diagnosis.issue import FixKind, FixOwner, SuppressionReason
 from bot.diagnosis.phrases import quote
 from bot.diagnosis.scheduler_reasons import describe_reason
 from bot.diagnosis.text import Text, counted, joined, listed, name, node, resource, say
+from bot.diagnosis.unit_slips import UnitSlip
 from bot.model import Snapshot
 from bot.model.events import Event
 from bot.model.pods import Pod

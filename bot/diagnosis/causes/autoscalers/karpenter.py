@@ -7,26 +7,12 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from bot.diagnosis.autoscaling.node_pools import (
-    CAPACITY_TYPE,
-    PoolFit,
-    is_of_the_machine,
-    normalised,
-    pool_fits,
-    rules_of,
-)
-from bot.diagnosis.autoscaling.pool_limits import Growth, growth_for
-from bot.diagnosis.autoscaling.pool_purpose import (
-    has_accelerators,
-    pools_for_others,
-    wants_accelerator,
-)
+from bot.conventions import is_of_the_machine, is_system_taint, wants_accelerator
 from bot.diagnosis.causes.autoscalers.events import (
     BY_HAND,
     AutoscalerEvent,
     describe_refusal,
     describe_scale_up,
-    has_selector_typo,
     recent_refusals,
     unit_slip,
     waiting_for_node,
@@ -39,22 +25,23 @@ from bot.diagnosis.causes.autoscalers.node_claims import (
     read_karpenter_log,
 )
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.unit_slips import UnitSlip
-from bot.diagnosis.conventions import is_system_taint
-from bot.diagnosis.issue import Cause, FixKind, SharedCause
+from bot.diagnosis.demand import demand_of
+from bot.diagnosis.issue import Cause, SharedCause
 from bot.diagnosis.phrases import quote, requirement, requirements
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.spelling import near_misses
+from bot.diagnosis.references import did_you_mean, meant_rules
 from bot.diagnosis.text import Text, amount, counted, joined, listed, measure, name, say, taint
+from bot.diagnosis.unit_slips import UnitSlip
 from bot.fit.node_affinity import NAME_FIELD, alternatives
-from bot.model import Snapshot
 from bot.model.base import Condition
-from bot.model.memo import memoized
 from bot.model.node_pools import NODE_POOL, NodePool
 from bot.model.nodes import HOSTNAME
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
 from bot.parser import Obstacle, Refusal
+from bot.simulate.growth import limits_for
+from bot.simulate.node_pools import PoolFit, normalised, pool_fits, rules_of
+from bot.simulate.pool_purpose import has_accelerators, pools_for_others
 
 _MOST_TOLD, _MOST_NOTED = 2, 5
 # Karpenter batches pods for seconds, and repeats a refusal every five minutes.
@@ -88,13 +75,13 @@ class PoolRefusal:
     is_second_choice: bool = False  # it is told after a pool that the pod may use
 
     @cached_property
-    def growth(self) -> Growth | None:
-        """The higher limits that the pool needs, if its limits are what stops it."""
+    def needed(self) -> dict[str, int]:
+        """The higher limits that the pool needs, if its limits are all that stops it."""
         is_told = any(refusal.obstacle is Obstacle.POOL_LIMIT for refusal in self.said)
-        if not (self.fit.exhausted or (is_told and self.fit.suits)):
-            return None
-        growth = growth_for(self.fit, len(self.pod_fit.context.unscheduled))
-        return growth if growth.limits else None
+        if not (self.fit.suits and (self.fit.exhausted or is_told)):
+            return {}
+        demand = demand_of(self.pod_fit.context)
+        return limits_for(self.fit.pool, demand.nodes) if demand else {}
 
     @cached_property
     def unseen(self) -> Refusal | None:
@@ -106,7 +93,7 @@ class PoolRefusal:
             Obstacle.OTHER,
         }
         reasons = (refusal for refusal in self.said if refusal.obstacle in obstacles)
-        return next(reasons, None) if self.fit.may_grow and not self.growth else None
+        return next(reasons, None) if self.fit.may_grow and not self.needed else None
 
     @cached_property
     def distance(self) -> Distance:
@@ -150,8 +137,8 @@ class PoolRefusal:
             found.append(say("allows no type with more than {}, {}", measure(key, most), why))
         if fit.is_switched_off:
             found.append(say("is switched off by a limit of 0"))
-        elif self.growth:
-            found.append(self._limit(self.growth))
+        elif self.needed or fit.exhausted:
+            found.append(self._limit())
         if self.unseen:
             found.append(self._from_catalogue(self.unseen))
         return found
@@ -164,7 +151,7 @@ class PoolRefusal:
 
     @property
     def root(self) -> SharedCause | None:
-        is_pools_own = self.fit.pool.not_ready or (self.growth and self.growth.is_shared)
+        is_pools_own = self.fit.pool.not_ready or self.needed
         shared = self.fit.suits and is_pools_own and not self.slip
         return SharedCause(f"pool:{self.fit.pool.name}", self.text) if shared else None
 
@@ -188,16 +175,16 @@ class PoolRefusal:
         allowed = requirements(rules_of(self.fit.pool, rule.key))
         return say("makes only nodes {}, while {} needs one {}", allowed, who, requirement(rule))
 
-    def _limit(self, growth: Growth) -> Text:
+    def _limit(self) -> Text:
         pool = self.fit.pool
         facts = [
             say(
-                "{} of {} in use, {} needed",
+                "{} of {} in use{}",
                 amount(key, pool.status.resources.get(key, 0)),
                 measure(key, pool.spec.limits[key]),
-                amount(key, needed),
+                say(", {} needed", amount(key, self.needed[key])) if self.needed else (),
             )
-            for key, needed in growth.limits.items()
+            for key in self.needed or self.fit.exhausted
         ]
         return say("is at its limit ({})", joined(facts, "; "))
 
@@ -215,7 +202,6 @@ class UnknownLabel(NamedTuple):
     """A label that the pod requires, and that no node has and no pool gives."""
 
     rule: Requirement
-    meant: Requirement | None  # a pool's label that it is a slip for
     avoids_pools: bool
 
 
@@ -260,10 +246,7 @@ def with_karpenter(
     blocked = finding.text if workers or not meant or finding.no_fit is None else ()
     finding = replace(finding, text=blocked, ruled_out=finding.ruled_out | BY_HAND)
     if meant and not workers:
-        # The selector is right if a pool meets it, whatever the nodes' labels resemble.
-        is_met = any(not fit.conflicts for fit in meant)
-        wrong = {FixKind.CORRECT_SELECTOR} if is_met else set()
-        finding = replace(finding, notes=(), ruled_out=finding.ruled_out | wrong)
+        finding = replace(finding, notes=())
     pools = [fit.pool for fit in meant if fit.may_grow]
     if said and said[0].is_promise:
         return following_claim(pod_fit, finding, said, pools)
@@ -308,13 +291,14 @@ def _refused_by(finding: Finding, refused: list[PoolRefusal]) -> Finding:
         if one.distance == lead.distance or (lead.distance.is_unsuited and one.is_last_resort)
     ][:_MOST_TOLD]
     noted = [one for one in refused if all(one is not other for other in told)][:_MOST_NOTED]
+    hint = did_you_mean(lead.fit.snapshot, lead.pod_fit.pod, "selector", "toleration")
     if not lead.is_reserved:
         # With a pool of its own to mend, the pod needs no new one in place of a reserved one.
         told = [replace(one, is_second_choice=one.is_reserved) for one in told]
     return replace(
         finding,
         cause=finding.cause if finding.text else _cause_of(lead.fit),
-        text=joined([finding.text, *(one.text for one in told)]),
+        text=joined([finding.text, *(one.text for one in told), () if finding.text else hint]),
         notes=(*(one.text for one in noted), *finding.notes),
         evidence=(*told, *finding.evidence),
         root=lead.root or finding.root,
@@ -329,40 +313,16 @@ def _cause_of(fit: PoolFit) -> Cause:
 
 def _with_unknown_label(finding: Finding, pod: Pod, closest: PoolFit) -> Finding:
     rule = next(rule for rule in closest.conflicts if not is_of_the_machine(rule.key))
-    if has_selector_typo(finding) or rule.key in {HOSTNAME, NAME_FIELD}:
+    if meant_rules(closest.snapshot, rule) or rule.key in {HOSTNAME, NAME_FIELD}:
         return replace(finding, ruled_out=finding.ruled_out | BY_HAND)
-    meant = _meant_label(closest.snapshot.only(NodePool), rule)
-    hint = say("Did you mean one {}?", requirement(meant)) if meant else ()
     rules = chain.from_iterable(alternatives(pod.spec))
     avoids_pools = is_karpenter(pod) or Requirement(NODE_POOL, "DoesNotExist") in rules
     return replace(
         finding,
-        text=joined([finding.text, say("No Karpenter pool makes such a node."), hint]),
-        evidence=(UnknownLabel(rule, meant, avoids_pools), *finding.evidence),
+        text=joined([finding.text, say("No Karpenter pool makes such a node.")]),
+        evidence=(UnknownLabel(rule, avoids_pools), *finding.evidence),
         ruled_out=finding.ruled_out | BY_HAND,
     )
-
-
-@memoized
-def _meant_label(pools: Snapshot, rule: Requirement) -> Requirement | None:
-    if rule.key == "eks.amazonaws.com/capacityType":
-        values = tuple(value.lower().replace("_", "-") for value in rule.values)
-        return Requirement(CAPACITY_TYPE, rule.operator, values)
-    if rule.key.startswith("karpenter.sh/") and rule.key != NODE_POOL:
-        is_pool = all(pools.get(NodePool, value) for value in rule.values)
-        return Requirement(NODE_POOL, rule.operator, rule.values) if is_pool else None
-    given = {
-        value
-        for pool in pools.all(NodePool)
-        for own in rules_of(pool, rule.key)
-        if own.operator == "In"
-        for value in own.values
-    }
-    # Where a pool gives the value, it is another of the pod's rules that keeps it from there.
-    if rule.operator != "In" or not rule.values or not given.isdisjoint(rule.values):
-        return None
-    meant = near_misses(rule.values[0], given, 1, cutoff=0.75)
-    return Requirement(rule.key, "In", tuple(meant)) if meant else None
 
 
 def _by_events_alone(pod_fit: PodFit, finding: Finding, said: list[AutoscalerEvent]) -> Finding:

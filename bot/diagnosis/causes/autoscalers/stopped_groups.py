@@ -2,19 +2,14 @@
 
 from typing import NamedTuple
 
-from bot.diagnosis.autoscaling.cloud_errors import is_over_quota
-from bot.diagnosis.autoscaling.node_groups import (
-    ScalingGroup,
-    new_nodes_for,
-    nodes_coming,
-    scaling_groups,
-)
-from bot.diagnosis.autoscaling.outlook import is_hinted_at, models_for, possible_groups
+from bot.conventions import is_over_quota
 from bot.diagnosis.causes.autoscalers.events import (
     AutoscalerEvent,
     describe_refusal,
     recent_refusals,
 )
+from bot.diagnosis.causes.autoscalers.possible_groups import is_hinted_at, possible_groups
+from bot.diagnosis.demand import demand_of
 from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.text import Text, counted, name, say
@@ -22,6 +17,7 @@ from bot.model import Snapshot
 from bot.model.node_masks import union
 from bot.model.nodes import Node
 from bot.parser import Obstacle, Refusal
+from bot.simulate.node_groups import ScalingGroup, nodes_coming, scaling_groups
 
 # The autoscaler gives these for a group before it checks whether the pod would fit there.
 GROUP_STATES = (Obstacle.NOT_READY, Obstacle.BACKOFF, Obstacle.AT_MAXIMUM)
@@ -49,7 +45,7 @@ def stopped_groups(
     """The one to mend first comes first."""
     snapshot, models, refusals = (
         pod_fit.context.snapshot,
-        models_for(pod_fit),
+        pod_fit.models,
         recent_refusals(said),
     )
     groups, told = scaling_groups(snapshot), {refusal.obstacle for refusal in refusals}
@@ -60,7 +56,8 @@ def stopped_groups(
     def stopped(obstacle: Obstacle, group: ScalingGroup | None, error: str) -> StoppedGroup:
         among = group.nodes & models if group and group.nodes else models
         model = pod_fit.nodes.largest(among, "memory") if among else None
-        needed = new_nodes_for(snapshot, model.name) if model else len(pod_fit.context.unscheduled)
+        demand = demand_of(pod_fit.context) if model else None
+        needed = len(demand.nodes if demand else pod_fit.context.unscheduled)
         error = (group and group.status.error) or error
         too_few = coming if coming < needed else 0
         return StoppedGroup(obstacle, group, model, max(1, needed - coming), error, too_few)

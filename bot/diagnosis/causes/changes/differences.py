@@ -6,11 +6,10 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from bot.diagnosis.causes.unit_slips import tiny_memory_limit
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.phrases import requirements
-from bot.diagnosis.revisions import without_merged_label_keys
 from bot.diagnosis.text import Role, Span, Text, measure, name, resource, say, taint
+from bot.diagnosis.unit_slips import tiny_memory_limit
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.model.base import Labels
 from bot.model.nodes import Taint
@@ -24,6 +23,7 @@ from bot.model.podspec import (
     requests_of,
 )
 from bot.model.quantities import exact_quantity, total
+from bot.simulate.pod_defaults import without_merged_label_keys
 
 T = TypeVar("T")
 

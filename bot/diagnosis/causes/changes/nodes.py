@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from bot.diagnosis.causes.node_health import is_drained, is_long_standing, taint_time
-from bot.diagnosis.context import DEADLINE, WorkloadContext
-from bot.diagnosis.conventions import (
+from bot.conventions import (
     is_control_plane,
     is_reclaim_taint,
     is_system_taint,
     is_temporary_taint,
+    is_well_known_label,
 )
+from bot.diagnosis.causes.node_health import is_drained, is_long_standing
+from bot.diagnosis.context import DEADLINE, WorkloadContext
 from bot.diagnosis.issue import ChangeKind, RecentChange
-from bot.diagnosis.phrases import label
-from bot.diagnosis.pod_fit import PodFit, is_well_known_label
+from bot.diagnosis.phrases import label, node_names
+from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.text import joined, listed, node, say, taint
 from bot.fit.node_affinity import NAME_FIELD, NodeAffinityUnmet, alternatives
 from bot.fit.node_unschedulable import Cordoned
@@ -23,7 +24,7 @@ from bot.model import Snapshot
 from bot.model.events import Event
 from bot.model.memo import memoized
 from bot.model.node_pools import NODE_POOL
-from bot.model.nodes import CORDON, NOT_READY, UNREACHABLE, ZONE, Node, Taint
+from bot.model.nodes import CORDON, NOT_READY, UNREACHABLE, ZONE, Node, Taint, taint_time
 
 _SAME_MOMENT = timedelta(minutes=3)
 _DEPARTURES = {
@@ -36,14 +37,14 @@ _DEPARTURES = {
 class LostLabel(NamedTuple):
     key: str
     value: str
-    nodes: list[str]
+    nodes: list[Node]
     must_stay_off: bool  # other pods rely on its new value, or Karpenter owns the nodes
 
     @property
     def change(self) -> RecentChange:
         text = say(
             "{} had the label {} when replicas were placed there, and no longer {}.",
-            listed([*map(node, self.nodes)]),
+            node_names(self.nodes),
             label(self.key, self.value),
             "does" if len(self.nodes) == 1 else "do",
         )
@@ -52,13 +53,13 @@ class LostLabel(NamedTuple):
 
 class AddedTaint(NamedTuple):
     taint: Taint
-    nodes: list[str]
+    nodes: list[Node]
     must_stay_on: bool  # it reserves the nodes on purpose, or Karpenter owns them
     ago: str = ""  # for one that evicts, and so has left no replica to show the change
 
     @property
     def change(self) -> RecentChange:
-        added, hosts = taint(self.taint.label), listed([*map(node, self.nodes)])
+        added, hosts = taint(self.taint.label), node_names(self.nodes)
         text = (
             say("The taint {}, which evicts pods, was put on {}{}.", added, hosts, self.ago)
             if self.ago
@@ -105,7 +106,7 @@ def edits_under_replicas(pod_fit: PodFit) -> Iterator[LostLabel | AddedTaint]:
             )
             added = next(iter(evicting.values()), blocker.taint)
             ago = context.ago(added.time_added) if evicting else ""
-            yield AddedTaint(added, [host.name for host in members], is_kept, ago)
+            yield AddedTaint(added, members, is_kept, ago)
 
 
 def _evicting(pod_fit: PodFit, blocker: Tainted) -> dict[str, Taint]:
@@ -222,7 +223,7 @@ def _lost_label(
     yield LostLabel(
         rule.key,
         rule.values[0],
-        [host.name for host in hosts],
+        hosts,
         is_replaced or _are_karpenters(hosts),
     )
 

@@ -1,6 +1,5 @@
 """Whether a rollout is what stuck the pods, and which of its differences did it."""
 
-from collections import Counter
 from dataclasses import replace
 from itertools import chain, takewhile
 from typing import NamedTuple
@@ -23,10 +22,8 @@ from bot.diagnosis.causes.volumes import is_from_template
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, ChangeKind, FixKind, FixOwner, RecentChange
 from bot.diagnosis.phrases import pod_name
-from bot.diagnosis.pod_defaults import admitted
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.quotas import quota_allows
-from bot.diagnosis.revisions import Revision
+from bot.diagnosis.revisions import Revision, current_pod
 from bot.diagnosis.shell import delete_pending
 from bot.diagnosis.text import Text, joined, listed, plain, say
 from bot.fit.filters import feasible_nodes
@@ -35,6 +32,8 @@ from bot.fit.placement import place
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.workloads import Deployment, StatefulSet
+from bot.simulate.pod_defaults import admitted
+from bot.simulate.quotas import Quotas
 
 _MOST_PLACED = 50  # replicas, when comparing how two revisions fit
 _NOT_THE_TEMPLATE = {Cause.IN_PROGRESS, Cause.QUEUED, Cause.NO_NODES, Cause.SANDBOX, Cause.UNKNOWN}
@@ -163,7 +162,9 @@ def _compare(
             and (one.subject in said or finding.cause is Cause.INIT_CONTAINER)
         ]
         is_quota = any(isinstance(fact, ExceededQuota) for fact in finding.evidence)
-        is_refused_too = is_quota and not quota_allows(context, Counter(), old)
+        is_refused_too = is_quota and bool(
+            Quotas(context.snapshot).exceeded_by([current_pod(context).with_spec(old)])
+        )
         return _Comparison(previous, bearing, bool(bearing) and not is_refused_too)
     pod_fit = finding.no_fit.pod_fit
     blockers = pod_fit.fit.blockers

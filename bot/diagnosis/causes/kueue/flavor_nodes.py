@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import NamedTuple
 
-from bot.diagnosis.autoscaling.node_groups import scaling_groups
 from bot.diagnosis.causes.kueue.quota import suits
 from bot.model import Snapshot
 from bot.model.memo import memoized
@@ -14,6 +13,7 @@ from bot.model.podspec import requests_of
 from bot.model.quantities import Resources
 from bot.model.queues import ClusterQueue, KueueWorkload, ResourceFlavor
 from bot.model.selectors import equalities
+from bot.simulate.node_groups import scaling_groups
 
 
 class OversizedPod(NamedTuple):

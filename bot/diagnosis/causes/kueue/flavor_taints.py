@@ -2,11 +2,11 @@
 
 import msgspec
 
+from bot.conventions import is_system_taint, is_temporary_taint
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kueue.obstacles import Queued, never
 from bot.diagnosis.causes.kueue.quota import meets_labels, untolerated
-from bot.diagnosis.conventions import is_system_taint, is_temporary_taint
 from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.shell import patch_json
 from bot.diagnosis.text import Text, listed, name, say, taint

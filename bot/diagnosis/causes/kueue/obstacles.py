@@ -7,7 +7,7 @@ from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.phrases import namespace_name, quote, requirements
 from bot.diagnosis.shell import kubectl, patch_json
-from bot.diagnosis.spelling import is_respelling, near_misses
+from bot.diagnosis.spelling import meant_by
 from bot.diagnosis.text import Text, joined, listed, name, resource, say
 from bot.model import Snapshot
 from bot.model.base import find_condition
@@ -92,7 +92,7 @@ def uncovered(queued: Queued, resource_name: str) -> Finding:
 
 def _no_local_queue(queued: Queued) -> Finding:
     others = sorted(local.name for local in queued.snapshot.all(LocalQueue, queued.namespace))
-    meant = near_misses(queued.queue_name, others, 1)
+    meant = meant_by(queued.queue_name, others)
     text = say("Its LocalQueue {} does not exist in this namespace.", name(queued.queue_name))
     create = advice(
         FixKind.RAISE_QUOTA,
@@ -125,7 +125,7 @@ def _relabel(queued: Queued, queue_name: str) -> Text:
 
 def _no_cluster_queue(queued: Queued, local: LocalQueue) -> Finding:
     wanted = local.spec.cluster_queue
-    meant = near_misses(wanted, (queue.name for queue in queued.snapshot.all(ClusterQueue)), 1)
+    meant = meant_by(wanted, [queue.name for queue in queued.snapshot.all(ClusterQueue)])
     text = say(
         "Its LocalQueue {} names the ClusterQueue {}, which does not exist.{}",
         name(local.name),
@@ -178,8 +178,7 @@ def _no_flavor(queued: Queued, queue: ClusterQueue) -> Finding | None:
     fix = advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
     # A queue cannot list a flavor twice.
     unused = sorted(set(flavors) - paths.keys())
-    respelt = [flavor for flavor in unused if is_respelling(flavor, missing)]
-    for meant in respelt[:1] or near_misses(missing, unused, 1, cutoff=0.8):
+    for meant in meant_by(missing, unused)[:1]:
         fix = advice(
             FixKind.CORRECT_SPEC,
             say("In {}, correct {} to {}.", name(queue.name), name(missing), name(meant)),

@@ -63,7 +63,7 @@ def shortfalls(snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload)
     return sorted(found, key=_severity, reverse=True)
 
 
-def demand_of(workload: KueueWorkload) -> Resources:
+def requested_by(workload: KueueWorkload) -> Resources:
     return total(needed for _, needed in _demands(workload))
 
 

@@ -4,11 +4,11 @@ from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kueue.flavor_nodes import nodes_may_come, offered_by, oversized_pod
 from bot.diagnosis.causes.kueue.obstacles import Queued, never, patch_queue, set_field
-from bot.diagnosis.causes.kueue.quota import Shortfall, demand_of
-from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
+from bot.diagnosis.causes.kueue.quota import Shortfall, requested_by
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.shell import patch_json
 from bot.diagnosis.text import Text, amount, joined, listed, measure, name, resource, say
+from bot.diagnosis.unit_slips import UnitSlip, oversized_request
 from bot.model.podspec import requests_of
 from bot.model.quantities import exact_quantity
 from bot.model.queues import ClusterQueue, KueueWorkload
@@ -110,7 +110,7 @@ def larger_than_nodes(
 
 
 def _gang_too_large(queued: Queued, queue: ClusterQueue, workload: KueueWorkload) -> Finding | None:
-    for key, needed in demand_of(workload).items():
+    for key, needed in requested_by(workload).items():
         offers = [offered_by(queued.snapshot, flavor, key) for flavor in queue.flavors_with(key)]
         if offers and all(offers) and (offered := sum(offers)) < needed:
             text = say(

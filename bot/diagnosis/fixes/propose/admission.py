@@ -1,63 +1,131 @@
 """Fixes for pods that admission refuses."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import starmap
 
 import msgspec
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.deadlocks import OwnWebhookDeadlock
-from bot.diagnosis.causes.not_created import ExceededQuota
+from bot.diagnosis.causes.not_created import ExceededQuota, missing_pods
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.issue import FixKind, FixOwner
+from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
+from bot.diagnosis.issue import FixKind, FixOwner, Tier, Workload
+from bot.diagnosis.owners import owners_from
 from bot.diagnosis.phrases import namespace_name
-from bot.diagnosis.pod_defaults import admitted
-from bot.diagnosis.quotas import quota_usage
+from bot.diagnosis.policy import Policy
+from bot.diagnosis.revisions import current_pod
+from bot.diagnosis.rollout import rollout_of
 from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.text import Role, Span, Text, joined, listed, name, resource, say
+from bot.model.base import EPOCH, rewritten
+from bot.model.edits import Edit, Path
+from bot.model.memo import memoized
+from bot.model.podspec import Requirements
 from bot.model.policies import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
-from bot.model.quantities import UNIT, exact_quantity, parse_quantity
+from bot.model.quantities import UNIT, Resources, exact_quantity, parse_quantity
 from bot.model.selectors import Requirement
+from bot.model.snapshot import Snapshot
 from bot.model.workloads import ResourceQuota
+from bot.simulate.admission import OutOfRange, Violation
+from bot.simulate.controllers import Rollout, quotas_for
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
-def raise_quota(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[Advice]:
-    kubectl_here = partial(kubectl, context.snapshot, "-n", context.namespace)
-    if not (needed := _needed(context, exceeded)):
+def await_retry(context: WorkloadContext, exceeded: ExceededQuota) -> Iterator[Advice]:
+    if exceeded.is_over:
         summary = say(
             "The quota {} has room now, and the controller will try again.", name(exceeded.name)
         )
-        yield advice(
-            FixKind.WAIT, summary, FixOwner.TEAM, kubectl_here("describe", "quota", exceeded.name)
+        look = kubectl(
+            context.snapshot, "-n", context.namespace, "describe", "quota", exceeded.name
         )
-        return
-    if "count/pods" in needed:
+        yield advice(FixKind.WAIT, summary, FixOwner.TEAM, look)
+    elif "count/pods" in exceeded.asked:
         yield from _delete_finished_pods(context, exceeded)
-    # Admission names only the first quota that refuses a pod.
-    spec = context.template and admitted(context.template, context.snapshot, context.namespace)
-    raised = {exceeded.name: needed} | {
-        quota.name: more
-        for quota in context.snapshot.all(ResourceQuota, context.namespace)
-        if quota.name != exceeded.name and spec and quota.covers(spec)
-        if (more := _needed(context, ExceededQuota(quota.name, {}, {}, {})))
-    }
-    yield advice(
-        FixKind.RAISE_QUOTA,
-        say("Raise {}.", joined(starmap(_raised_to, raised.items()), ", and ")),
-        FixOwner.ADMIN,
-        *(
-            kubectl_here("patch", "quota", quota, "-p", patch_json({"spec": {"hard": hard}}))
-            for quota, hard in raised.items()
+
+
+def raise_quotas(context: WorkloadContext, own: Rollout) -> Iterator[Candidate]:
+    """One number for all whom the namespace's quotas refuse, so that no fix undoes another."""
+    snapshot, namespace = context.snapshot, context.namespace
+    rollouts = {**_refused_rollouts(snapshot, namespace), context.workload: own}
+    raised = quotas_for(snapshot, [rollouts[workload] for workload in sorted(rollouts)])
+    amounts, edits = [], []
+    for quota in snapshot.all(ResourceQuota, namespace):
+        limits = sorted(raised.get(quota.key, {}).items())
+        if hard := {key: exact_quantity(key.rpartition(".")[2], needed) for key, needed in limits}:
+            amounts.append(_raised_to(quota.name, hard))
+            edits.append(Edit(quota, {("spec", "hard", key): value for key, value in hard.items()}))
+    change = Change(
+        say("raise {}", joined(amounts, ", and ")),
+        say("After many refusals a controller can take a quarter of an hour to try again."),
+        edits=tuple(edits),
+    )
+    yield Candidate.single(FixKind.RAISE_QUOTA, Rank.MORE_ROOM, "", change)
+
+
+@memoized
+def _refused_rollouts(snapshot: Snapshot, namespace: str) -> dict[Workload, Rollout]:
+    found = {}
+    for refused in missing_pods(snapshot, namespace):
+        for fact in refused.finding().evidence:
+            if isinstance(fact, ExceededQuota):
+                owners = owners_from(snapshot, namespace, refused.owner)
+                context = WorkloadContext(snapshot, EPOCH, Policy(), namespace, owners)
+                found[context.workload] = rollout_of(
+                    context, fact.as_admitted(current_pod(context))
+                )
+    return found
+
+
+def mend(violation: Violation) -> Iterator[Candidate]:
+    if not isinstance(violation, OutOfRange):
+        return
+    _, key, limit_range, position, side, bound, asked = violation
+    amount_ = exact_quantity(key, asked)
+    values: dict[Path, object] = {("spec", "limits", position, side, key): amount_}
+    change = Change(
+        say(
+            "set the {} {} of the LimitRange {} to {}",
+            resource(key),
+            side,
+            name(limit_range.name),
+            name(amount_),
         ),
-        risk=say(
-            "The pods then need room on the nodes too. After many refusals their controller can "
-            "take a quarter of an hour to try again."
+        say("That holds for every container of the namespace."),
+        edits=(Edit(limit_range, values),),
+    )
+    yield Candidate.single(FixKind.RAISE_LIMIT, Rank.MORE_ROOM, f"{side} {key} {asked}", change)
+
+    def within(asked: Requirements) -> Requirements:
+        clamp = min if side == "max" else max
+        sides = asked.requests, asked.limits
+        return Requirements(
+            *(
+                Resources({k: clamp(n, bound) if k == key else n for k, n in one.items()})
+                for one in sides
+            )
+        )
+
+    change = Change(
+        say(
+            "bring its {} to the LimitRange's {} of {}",
+            resource(key),
+            side,
+            name(exact_quantity(key, bound)),
         ),
-        edits=context.snapshot.get(ResourceQuota, exceeded.name, context.namespace),
+        say("It may then be short of {}.", resource(key)) if side == "max" else (),
+        partial(rewritten, type_=Requirements, change=within),
+    )
+    rank = (
+        Rank.TYPO if side == "min" else Rank.SMALL_CUT if bound * 5 >= asked * 4 else Rank.DEEP_CUT
+    )
+    yield Candidate.single(
+        FixKind.LOWER_REQUEST if side == "max" else FixKind.CORRECT_SPEC,
+        rank,
+        f"{side} {key}",
+        change,
     )
 
 
@@ -80,6 +148,7 @@ def _delete_finished_pods(context: WorkloadContext, exceeded: ExceededQuota) -> 
             FixOwner.TEAM,
             kubectl(snapshot, "-n", context.namespace, "get", "pods", finished),
             risk=say("Their logs go with them."),
+            tier=Tier.CORRECT,
         )
 
 
@@ -113,29 +182,3 @@ def exempt_from_webhook(context: WorkloadContext, deadlock: OwnWebhookDeadlock) 
         *commands,
         risk=say("No pod of that namespace is then checked or changed by the webhook."),
     )
-
-
-def _needed(context: WorkloadContext, exceeded: ExceededQuota) -> dict[str, str]:
-    """The limits that must rise for every replica to be made, with what each must rise to."""
-    cost, used, hard = (
-        {key: parse_quantity(text) for key, text in amounts.items()} for amounts in exceeded[1:]
-    )
-    if quota := context.snapshot.get(ResourceQuota, exceeded.name, context.namespace):
-        used, hard = used | quota.status.used, hard | quota.status.hard
-    # Admission names only what the next pod would exceed, and later ones may exceed more.
-    if context.template:
-        cost = quota_usage(
-            admitted(context.template, context.snapshot, context.namespace)
-        ) | Counter(cost)
-    controller, pods = context.controller, [pod for pod in context.pods if not pod.deleted]
-    wanted = controller.desired if controller else len(pods) + 1
-    needed = {}
-    for key in cost.keys() & hard.keys():
-        total = used.get(key, 0) + cost[key] * max(1, wanted - len(pods))
-        if any(quota_usage(pod.spec)[key] not in {0, cost[key]} for pod in pods):
-            # A rollout of larger pods needs room for the last new one beside the last old one.
-            own = [quota_usage(pod.spec)[key] for pod in pods]
-            total = max(total, used.get(key, 0) - sum(own) + min(own) + cost[key] * wanted)
-        if total > hard[key]:
-            needed[key] = exact_quantity(key.rpartition(".")[2], total)
-    return dict(sorted(needed.items()))

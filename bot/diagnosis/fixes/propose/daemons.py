@@ -9,14 +9,14 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.owners import is_node_bound, owner_chain, pods_by_workload
+from bot.diagnosis.owners import owner_chain, pods_by_workload
 from bot.diagnosis.phrases import pod_name, pod_names
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.text import Text, joined, name, node, say
 from bot.fit.node_affinity import selected
 from bot.fit.preemption import Preemption, preemption
 from bot.model import Snapshot
-from bot.model.pods import Pod
+from bot.model.pods import Pod, is_node_bound
 from bot.model.podspec import NodeAffinity, PodSpec
 from bot.model.policies import HIGHEST_USER_PRIORITY, PriorityClass
 from bot.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
@@ -33,7 +33,7 @@ def make_room_for_daemon(cause: InsufficientResources) -> Iterator[Advice | Cand
             say("keep the DaemonSet off Fargate, which runs no daemons"),
             say("Pods on Fargate need a sidecar for what it does."),
             edit=_off_fargate,
-            provable=False,
+            is_modelled=False,
         )
         yield Candidate.single(FixKind.CORRECT_SPEC, Rank.TYPO, "fargate", change)
         return
@@ -70,8 +70,9 @@ def make_room_for_daemon(cause: InsufficientResources) -> Iterator[Advice | Cand
         harm
         or joined([say("It would likely evict {}.", pod_names(victims, pod.namespace)), after]),
         edit=lambda spec: replace(spec, priority_class_name=chosen),
+        evicts=tuple(victims),
         new_priority_class=None if classes else (chosen, value),
-        provable=False,
+        is_modelled=False,
     )
     yield Candidate.single(
         FixKind.SET_PRIORITY, Rank.OUTAGE if harm else Rank.MORE_ROOM, "", change

@@ -9,9 +9,10 @@ from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.host_ports import HostPortConflict
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.owners import is_node_bound, owner_chain
+from bot.diagnosis.owners import owner_chain
 from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.text import name, say
+from bot.model.pods import is_node_bound
 from bot.model.podspec import Container, PodSpec
 
 

@@ -1,25 +1,23 @@
 """Fixes for the cluster autoscaler's node groups, which are changed in their cloud."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
+from bot.conventions import is_out_of_stock, is_over_quota, is_well_known_label
 from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
-from bot.diagnosis.autoscaling.cloud_errors import is_out_of_stock, is_over_quota
-from bot.diagnosis.autoscaling.outlook import selected_groups
 from bot.diagnosis.causes.autoscalers.cluster_autoscaler import (
     NoSuitableGroup,
     read_autoscaler_status,
 )
 from bot.diagnosis.causes.autoscalers.empty_groups import EmptyGroups, TaintedEmptyGroups
+from bot.diagnosis.causes.autoscalers.possible_groups import selected_groups
 from bot.diagnosis.causes.autoscalers.stopped_groups import StoppedGroup
-from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.demand import demand_of
 from bot.diagnosis.fixes.candidate import Candidate, Rank
-from bot.diagnosis.fixes.propose.resources import correct_unit
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import requirements
-from bot.diagnosis.pod_fit import is_well_known_label
 from bot.diagnosis.text import counted, joined, listed, measure, name, node, say, uncapitalised
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.model.nodes import HOSTNAME
@@ -48,6 +46,8 @@ def _unblock(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice
         else "the pod's node group"
     )
     if obstacle is Obstacle.AT_MAXIMUM:
+        if group and model and demand_of(context):
+            return  # The plan for all who wait has the number.
         number = (
             f"to {max(group.status.maximum, group.status.size) + nodes}" if group else f"by {nodes}"
         )
@@ -62,7 +62,9 @@ def _unblock(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice
             "Raise Cluster Autoscaler's limit for the whole cluster, enough for {}.",
             counted(nodes, "more node"),
         )
-        yield advice(FixKind.RAISE_LIMIT, summary, FixOwner.ADMIN, risk=COST_OF_NODES)
+        yield advice(
+            FixKind.RAISE_LIMIT, summary, FixOwner.ADMIN, risk=COST_OF_NODES, tier=Tier.CORRECT
+        )
     elif obstacle is Obstacle.NOT_READY:
         summary = say("Mend or remove the nodes of {} that are not ready or never joined.", which)
         yield read_autoscaler_status(context.snapshot, summary, FixKind.REPAIR_NODE)
@@ -72,7 +74,8 @@ def _unblock(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice
             counted(nodes, "more node"),
             which,
         )
-        yield advice(FixKind.RAISE_QUOTA, summary, FixOwner.ADMIN)
+        # It stops every other group too.
+        yield advice(FixKind.RAISE_QUOTA, summary, FixOwner.ADMIN, tier=Tier.CORRECT)
     elif is_out_of_stock(error):
         summary = say("Give {} other machine types or zones, or add a group that has them.", which)
         yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN)
@@ -116,35 +119,16 @@ def tolerate_group(
         yield admins_advice(found, said)
     else:
         # The autoscaler stops at the taint, so it has not checked the group's size.
-        candidate = tolerating([found], Rank.MISSING_TOLERATION, provable=False)
+        candidate = tolerating([found], Rank.MISSING_TOLERATION)
         change = candidate.step(0)
         phrase = say("{}, if the nodes of {} would hold the pod", change.phrase, groups)
-        change = replace(change, phrase=phrase, risk=joined([otherwise, change.risk]))
+        change = replace(
+            change, phrase=phrase, risk=joined([otherwise, change.risk]), is_modelled=False
+        )
         yield replace(candidate, step=lambda _: change)
 
 
-def after_unit(
-    slip: UnitSlip | None, steps: Iterable[Advice | Candidate]
-) -> Iterator[Advice | Candidate]:
-    """A wrong unit is corrected first, even if no node has room yet: an autoscaler makes one."""
-    if not slip:
-        yield from steps
-        return
-    [candidate] = correct_unit(slip)
-    change = replace(candidate.step(0), provable=False)
-    yield replace(candidate, step=lambda _: change)
-    for step in steps:
-        if isinstance(step, Advice):
-            summary = say("If the pod needs that much, {}", uncapitalised(step.summary))
-            step = replace(step, summary=summary, tier=Tier.MAKE_ROOM)
-        yield step
-
-
-def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice | Candidate]:
-    return after_unit(unsuited.slip, _add_group(unsuited))
-
-
-def _add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
+def add_group(unsuited: NoSuitableGroup) -> Iterator[Advice]:
     pod, nodes = unsuited.pod_fit.pod, unsuited.pod_fit.nodes
     among = unsuited.pod_fit.intended or nodes.all
     too_big = [

@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from math import ceil
 
-import msgspec
 from msgspec.structs import replace
 
-from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
-from bot.diagnosis.autoscaling.cloud_errors import is_out_of_stock, is_over_quota
-from bot.diagnosis.autoscaling.node_groups import CLOUD_GROUP_LABELS
-from bot.diagnosis.autoscaling.node_pools import (
+from bot.conventions import (
     CAPACITY_TYPE,
-    PoolFit,
+    CLOUD_GROUP_LABELS,
+    PLATFORM_LABELS,
     is_cpu_label,
-    nodes_of,
-    normalised,
-    rules_of,
+    is_out_of_stock,
+    is_over_quota,
+    is_start_up_taint,
+    is_system_taint,
+    is_temporary_taint,
+    names_accelerator,
 )
-from bot.diagnosis.autoscaling.pool_limits import growth_for
-from bot.diagnosis.autoscaling.pool_purpose import has_accelerators, names_accelerator
+from bot.diagnosis.advice import COST_OF_NODES, Advice, advice
 from bot.diagnosis.causes.autoscalers.karpenter import (
     KarpenterSaid,
     PoolRefusal,
@@ -29,63 +29,55 @@ from bot.diagnosis.causes.autoscalers.karpenter import (
 )
 from bot.diagnosis.causes.autoscalers.node_claims import FailedLaunch, read_karpenter_log
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.conventions import is_start_up_taint, is_system_taint, is_temporary_taint
-from bot.diagnosis.fixes.candidate import Candidate, Rank
-from bot.diagnosis.fixes.propose.node_groups import after_unit
-from bot.diagnosis.fixes.propose.node_selectors import corrected_selector
+from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import requirement
-from bot.diagnosis.pod_fit import PLATFORM_LABELS, is_device
-from bot.diagnosis.shell import kubectl, patch_json
-from bot.diagnosis.spelling import is_respelling, near_misses
-from bot.diagnosis.text import Text, counted, joined, listed, measure, name, say, taint
+from bot.diagnosis.references import meant_rules
+from bot.diagnosis.shell import kubectl
+from bot.diagnosis.text import Text, counted, joined, listed, measure, name, say, sentence, taint
 from bot.model import Snapshot
 from bot.model.base import Condition
+from bot.model.edits import Edit, as_json
 from bot.model.node_pools import NODE_POOL, NodePool, PoolRequirement
 from bot.model.nodes import ZONE
 from bot.model.podspec import requests_of
-from bot.model.quantities import UNIT, exact_quantity
+from bot.model.quantities import UNIT, is_device
 from bot.model.selectors import Requirement
 from bot.parser import Obstacle, Refusal
+from bot.simulate.node_pools import PoolFit, nodes_of, normalised, rules_of
+from bot.simulate.pool_purpose import has_accelerators
+from bot.simulate.templates import replicas_per_node, template_of
 
 _DRIFT = say("The pool's other pods may then get such nodes too.")
 _DISK = "ephemeral-storage"
 _OF_SIZE = re.compile("/(instance-(size|type|memory)|sku-(name|memory))$")
-# Labels with a closed set of values, so that any other is a slip.
-_VALUES = {
-    CAPACITY_TYPE: {"on-demand", "spot", "reserved"},
-    "kubernetes.io/arch": {"amd64", "arm64", "ppc64le", "s390x"},
-    "kubernetes.io/os": {"linux", "windows"},
-}
 
 
 def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
-    return after_unit(refusal.slip, _unblock(refusal))
-
-
-def _unblock(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
-    fit = refusal.fit
+    """A limit is raised by the plan that these are a part of, once it knows how many nodes."""
+    fit, waiting = refusal.fit, len(refusal.pod_fit.context.unscheduled)
     pool = name(fit.pool.name)
     if fit.pool.not_ready:
         yield _mend_node_class(fit, fit.pool.not_ready)
     if fit.is_static and fit.suits:
-        wanted = (fit.pool.spec.replicas or 0) + growth_for(
-            fit, len(refusal.pod_fit.context.unscheduled)
-        ).nodes
+        per_node = replicas_per_node(fit.snapshot, template_of(fit, refusal.pod_fit), fit.spec)
+        wanted = (fit.pool.spec.replicas or 0) + ceil(waiting / max(1, per_node))
         scale = kubectl(fit.snapshot, "scale", "nodepool", fit.pool.name, f"--replicas={wanted}")
+        summary = say("Scale the pool {} to {}.", pool, counted(wanted, "node"))
         yield advice(
-            FixKind.RAISE_LIMIT,
-            say("Scale the pool {} to {}.", pool, counted(wanted, "node")),
-            FixOwner.ADMIN,
-            scale,
-            risk=COST_OF_NODES,
-            edits=fit.pool,
+            FixKind.RAISE_LIMIT, summary, FixOwner.ADMIN, scale, risk=COST_OF_NODES, edits=fit.pool
+        )
+    if fit.is_switched_off and fit.suits:
+        summary = say(
+            "Unless it was retired on purpose, raise the limit of the pool {} from 0.", pool
+        )
+        edit = _edit(fit.snapshot, fit.pool.name)
+        yield advice(
+            FixKind.RAISE_LIMIT, summary, FixOwner.ADMIN, edit, risk=COST_OF_NODES, edits=fit.pool
         )
     for rule in fit.conflicts[:1]:
-        if meant := _meant_value(fit, rule):
-            yield corrected_selector(rule, meant, provable=False)
-        else:
+        if not meant_rules(fit.snapshot, rule):
             yield _leave_foreign_zone(fit, rule) or _allow(fit, rule)
     if fit.taints and not fit.conflicts:
         yield from _tolerate(refusal)
@@ -93,23 +85,6 @@ def _unblock(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
         yield _allow_bigger(fit)
     elif refusal.unseen:
         yield _follow_refusal(fit, refusal.unseen)
-    if growth := refusal.growth:
-        limits = {key: exact_quantity(key, needed) for key, needed in growth.limits.items()}
-        amounts = listed([measure(key, needed) for key, needed in growth.limits.items()])
-        yield advice(
-            FixKind.RAISE_LIMIT,
-            say(
-                "{} the limit of the pool {} to {}, for {}.",
-                "Unless it was retired on purpose, raise" if fit.is_switched_off else "Raise",
-                pool,
-                amounts,
-                counted(growth.nodes, "more node"),
-            ),
-            FixOwner.ADMIN,
-            _patch(fit, {"limits": limits}),
-            risk=COST_OF_NODES,
-            edits=fit.pool,
-        )
 
 
 def retry_launch(context: WorkloadContext, failed: FailedLaunch) -> Iterator[Advice]:
@@ -129,17 +104,13 @@ def retry_launch(context: WorkloadContext, failed: FailedLaunch) -> Iterator[Adv
 
 
 def provide_label(unknown: UnknownLabel) -> Iterator[Advice | Candidate]:
-    rule, meant, avoids_pools = unknown
+    rule, avoids_pools = unknown
     if avoids_pools:
         summary = say(
             "Bring back the nodes {}: this pod is not to run on Karpenter's.", requirement(rule)
         )
         yield advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
         return
-    if meant:
-        yield corrected_selector(rule, meant, provable=False)
-        if meant.key != rule.key or not _are_of_one_series(rule.values[0], meant.values[0]):
-            return
     if rule.key in CLOUD_GROUP_LABELS:
         summary = say(
             "Select a Karpenter pool by {} in its place, or bring back the node group: "
@@ -184,7 +155,7 @@ def follow_events(context: WorkloadContext, said: KarpenterSaid) -> Iterator[Adv
         yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, listing)
 
 
-def _follow_refusal(fit: PoolFit, said: Refusal) -> Advice:
+def _follow_refusal(fit: PoolFit, said: Refusal) -> Advice | Candidate:
     if said.obstacle is Obstacle.TOPOLOGY and _needs_another_zone(fit):
         summary = say(
             "Give the node class of the pool {} a subnet in another zone, if the region has one.",
@@ -208,12 +179,6 @@ def _needs_another_zone(fit: PoolFit) -> bool:
     """Whether the pod wants a zone to itself, and the pool already allows every zone."""
     terms = fit.spec.affinity.pod_anti_affinity.required
     return any(term.topology_key == ZONE for term in terms) and not rules_of(fit.pool, ZONE)
-
-
-def _are_of_one_series(one: str, other: str) -> bool:
-    """Whether they differ as a100 and h100 do, or team-a and team-b, which need be no slip."""
-    differing = set(re.split("[._-]", one)) ^ set(re.split("[._-]", other))
-    return all(len(word) == 1 or not word.isalpha() for word in differing)
 
 
 def _mend_node_class(fit: PoolFit, why: Condition) -> Advice:
@@ -284,19 +249,7 @@ def _tolerate(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
         yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN)
     if not (is_for_system or any(is_temporary_taint(found.key) for found in fit.taints)):
         rank = Rank.MISSING_TOLERATION if is_its_pool else Rank.OTHER_POOL
-        yield tolerating(fit.taints, rank, provable=False)
-
-
-def _meant_value(fit: PoolFit, rule: Requirement) -> Requirement | None:
-    """The requirement with the pool's value that it misspells, such as "ondemand"."""
-    if rule.operator != "In" or not rule.values:
-        return None
-    own = (one for one in rules_of(fit.pool, rule.key) if one.operator == "In")
-    offered = [value for one in own for value in one.values]
-    meant = [value for value in offered if any(is_respelling(value, one) for one in rule.values)]
-    if (valid := _VALUES.get(rule.key)) and valid.isdisjoint(rule.values):
-        meant += near_misses(rule.values[0], valid, 1, cutoff=0.75)
-    return replace(rule, values=(meant[0],)) if meant else None
+        yield tolerating(fit.taints, rank)
 
 
 def _leave_foreign_zone(fit: PoolFit, rule: Requirement) -> Advice | None:
@@ -315,7 +268,7 @@ def _leave_foreign_zone(fit: PoolFit, rule: Requirement) -> Advice | None:
     return advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
 
 
-def _allow(fit: PoolFit, rule: Requirement) -> Advice:
+def _allow(fit: PoolFit, rule: Requirement) -> Advice | Candidate:
     if (rule.key, rule.operator) == (ZONE, "NotIn"):  # A spread says only where not to go.
         zones = tuple(filter(rule.accepts, sorted(fit.snapshot.nodes.domains(ZONE))))
         rule = Requirement(ZONE, "In", zones[:1]) if zones else rule
@@ -332,22 +285,11 @@ def _allow(fit: PoolFit, rule: Requirement) -> Advice:
             wanted,
         )
         return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN)
-    summary = say("Let the pool {} also make nodes {}.", pool, wanted)
+    phrase = say("let the pool {} also make nodes {}", pool, wanted)
+    risk = joined([_DRIFT, "Its node class needs a subnet there." * (rule.key == ZONE)])
     if len(own) == 1 and own[0].operator == rule.operator == "In":
-        command = _with_requirement(
-            fit, own[0], replace(own[0], values=(*own[0].values, rule.values[0]))
-        )
-    else:
-        command = _edit(fit.snapshot, fit.pool.name)
-    subnet = say("Its node class needs a subnet there.") if rule.key == ZONE else ()
-    return advice(
-        FixKind.CHANGE_POOL,
-        summary,
-        FixOwner.ADMIN,
-        command,
-        risk=joined([_DRIFT, subnet]),
-        edits=fit.pool,
-    )
+        return _with_values(fit, phrase, risk, own[0], (*own[0].values, rule.values[0]))
+    return _by_hand(fit, phrase, risk)
 
 
 def _accelerator_pool(fit: PoolFit) -> Advice | None:
@@ -376,26 +318,22 @@ def _bigger_disk(fit: PoolFit) -> Advice | None:
     return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=risk)
 
 
-def _allow_bigger(fit: PoolFit) -> Advice:
-    asked = requests_of(fit.spec)
+def _allow_bigger(fit: PoolFit) -> Advice | Candidate:
+    asked, rules = requests_of(fit.spec), fit.pool.spec.template.spec.requirements
     keys = [fit.too_small[0]] if fit.too_small else [key for key in asked if key != "pods"]
-    command = _edit(fit.snapshot, fit.pool.name)
-    own = [rule for rule in fit.pool.spec.template.spec.requirements if is_cpu_label(rule.key)]
-    if keys == ["cpu"] and len(own) == 1 and own[0].operator in {"In", "Lt"}:
-        cores = 2 ** (asked["cpu"] // UNIT).bit_length()
-        values = (*own[0].values, str(cores)) if own[0].operator == "In" else (str(cores + 1),)
-        command = _with_requirement(fit, own[0], replace(own[0], values=values))
-    rules = fit.pool.spec.template.spec.requirements
     narrowing = [name(rule.key) for rule in rules if _OF_SIZE.search(rule.key)]
-    summary = say(
-        "Let the pool {} use a type with room for {}{}.",
+    phrase = say(
+        "let the pool {} use a type with room for {}{}",
         name(fit.pool.name),
         listed([measure(key, asked[key]) for key in keys]) or "the pod",
         say(", by widening {}", listed(narrowing, last="or")) if narrowing else (),
     )
-    return advice(
-        FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, command, risk=_DRIFT, edits=fit.pool
-    )
+    own = [rule for rule in rules if is_cpu_label(rule.key)]
+    if fit.too_small and keys == ["cpu"] and len(own) == 1 and own[0].operator in {"In", "Lt"}:
+        cores = 2 ** (asked["cpu"] // UNIT).bit_length()
+        values = (*own[0].values, str(cores)) if own[0].operator == "In" else (str(cores + 1),)
+        return _with_values(fit, phrase, _DRIFT, own[0], values)
+    return _by_hand(fit, phrase, _DRIFT)
 
 
 def _widen(snapshot: Snapshot, pool_name: str) -> Advice:
@@ -413,15 +351,24 @@ def _widen(snapshot: Snapshot, pool_name: str) -> Advice:
     )
 
 
-def _with_requirement(fit: PoolFit, old: PoolRequirement, new: PoolRequirement) -> Text:
+def _with_values(
+    fit: PoolFit, phrase: Text, risk: Text, old: PoolRequirement, values: tuple[str, ...]
+) -> Candidate:
     """A merge patch replaces a whole list, so it carries the other requirements too."""
-    rules = [new if rule is old else rule for rule in fit.pool.spec.template.spec.requirements]
-    return _patch(fit, {"template": {"spec": {"requirements": msgspec.to_builtins(rules)}}})
+    own = fit.pool.spec.template.spec.requirements
+    rules = [replace(rule, values=values) if rule is old else rule for rule in own]
+    edit = Edit(fit.pool, {("spec", "template", "spec", "requirements"): as_json(rules)})
+    change = Change(phrase, risk, edits=(edit,))
+    return Candidate.single(
+        FixKind.CHANGE_POOL, Rank.MORE_ROOM, f"{fit.pool.name} {old.key}", change
+    )
 
 
-def _patch(fit: PoolFit, spec: object) -> Text:
-    patch = patch_json({"spec": spec})
-    return kubectl(fit.snapshot, "patch", "nodepool", fit.pool.name, "--type", "merge", "-p", patch)
+def _by_hand(fit: PoolFit, phrase: Text, risk: Text) -> Advice:
+    edit = _edit(fit.snapshot, fit.pool.name)
+    return advice(
+        FixKind.CHANGE_POOL, sentence(phrase), FixOwner.ADMIN, edit, risk=risk, edits=fit.pool
+    )
 
 
 def _edit(snapshot: Snapshot, pool_name: str) -> Text:

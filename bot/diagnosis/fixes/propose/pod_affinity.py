@@ -15,6 +15,7 @@ from bot.diagnosis.causes.pod_affinity import (
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import namespace_name, pod_names
+from bot.diagnosis.references import did_you_mean
 from bot.diagnosis.text import name, say
 from bot.model.nodes import HOSTNAME
 from bot.model.podspec import PodAffinity, PodSpec, Preference
@@ -39,7 +40,8 @@ def relax_affinity(cause: UnmetPodAffinity) -> Iterator[Candidate]:
 
 
 def start_other_pod(cause: UnmetPodAffinity) -> Iterator[Advice]:
-    if not cause.blocker.companions and not cause.lacks_key:
+    is_slip = did_you_mean(cause.snapshot, cause.pod, "pod affinity", "namespace")
+    if not (cause.blocker.companions or cause.lacks_key or is_slip):
         yield advice(FixKind.INVESTIGATE, say("Start {}.", cause.wanted), FixOwner.TEAM)
 
 

@@ -42,7 +42,6 @@ from bot.diagnosis.causes.pod_affinity import (
 from bot.diagnosis.causes.resources import InsufficientResources
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.topology_spread import MissingSpreadLabel, SpreadSkew
-from bot.diagnosis.causes.unit_slips import UnitSlip
 from bot.diagnosis.causes.volumes import (
     AttachLimitReached,
     NoVolumeToBind,
@@ -71,8 +70,8 @@ from bot.diagnosis.fixes.propose import (
     topology_spread,
     volumes,
 )
-from bot.diagnosis.fixes.propose.scaling import add_nodes
-from bot.diagnosis.pod_fit import NodeGroup, PodFit
+from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.unit_slips import UnitSlip
 
 _MOST_GROUPS = 4
 _CANDIDATES: dict[type, Callable[[Any], Iterator[Candidate]]] = {
@@ -81,7 +80,7 @@ _CANDIDATES: dict[type, Callable[[Any], Iterator[Candidate]]] = {
     UnmatchedSelector: node_selectors.change_selector,
     HostPortConflict: host_ports.drop_host_port,
     InsufficientResources: resources.request_less,
-    MissingSpreadLabel: topology_spread.change_key,
+    MissingSpreadLabel: topology_spread.drop_spread,
     SpreadSkew: topology_spread.relax_spread,
     UnmetPodAffinity: pod_affinity.relax_affinity,
     OwnAntiAffinity: pod_affinity.relax_anti_affinity,
@@ -129,7 +128,7 @@ _PROPOSALS_IN_CONTEXT: dict[
     EmptyGroups: node_groups.tag_template,
     TaintedEmptyGroups: node_groups.tolerate_group,
     AbsentPlugin: device_plugins.start_plugin,
-    ExceededQuota: admission.raise_quota,
+    ExceededQuota: admission.await_retry,
     OwnWebhookDeadlock: admission.exempt_from_webhook,
     StrandedClaim: volumes.give_up_volume,
 }
@@ -151,19 +150,17 @@ def candidates_for(pod_fit: PodFit) -> Iterator[Candidate]:
     """Candidates for the first blocker of each of the nearest groups of nodes."""
     meant = nearest_first(pod_fit.groups(pod_fit.intended))[:_MOST_GROUPS]
     others = nearest_first(pod_fit.groups(pod_fit.nodes.all & ~pod_fit.intended))[:2]
-    for position, (group, explainers) in enumerate(meant + others):
-        for candidate in _candidates_on(group, explainers):
+    for position, (_, explainers) in enumerate(meant + others):
+        for candidate in _candidates_on(explainers):
             # While the nodes that lead are merely full, a reserved pool is a last resort.
             if position and candidate.rank is Rank.MISSING_TOLERATION:
                 candidate = replace(candidate, rank=Rank.OTHER_POOL)
             yield candidate
 
 
-def _candidates_on(group: NodeGroup, explainers: Explainers) -> Iterator[Candidate]:
+def _candidates_on(explainers: Explainers) -> Iterator[Candidate]:
     if not explainers:
         return
-    if all(cause.solved_by_new_node for cause in explainers):
-        yield from add_nodes(group)
     candidates = [list(_CANDIDATES.get(type(cause), lambda _: ())(cause)) for cause in explainers]
     if all(
         own or cause.solved_by_new_node for own, cause in zip(candidates, explainers, strict=True)

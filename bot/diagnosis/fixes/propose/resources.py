@@ -9,14 +9,11 @@ from msgspec.structs import replace
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.local_volumes import sole_host
 from bot.diagnosis.causes.resources import InsufficientResources
-from bot.diagnosis.causes.unit_slips import UnitSlip, oversized_request
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.daemons import make_room_for_daemon
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import requirements
-from bot.diagnosis.pod_defaults import admitted
-from bot.diagnosis.pod_fit import is_device
 from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import (
@@ -31,11 +28,13 @@ from bot.diagnosis.text import (
     resource,
     say,
 )
+from bot.diagnosis.unit_slips import UnitSlip, oversized_request, unit_slips
 from bot.model.pods import Pod
 from bot.model.podspec import Container, PodSpec, Requirements, requests_of
-from bot.model.quantities import GI, MI, UNIT, Resources, exact_quantity, total
+from bot.model.quantities import GI, MI, UNIT, Resources, exact_quantity, is_device, total
 from bot.model.usage import PodMetrics
 from bot.model.workloads import LimitRange
+from bot.simulate.pod_defaults import admitted
 
 # The round amounts that may be suggested, ascending.
 _CORES = (*range(10, 1000, 10), *range(1000, 16_000, 100), *range(16_000, 512_000, 1000))
@@ -66,6 +65,11 @@ def lower_request(
     now = pod_level or max(
         (container.resources.requests.get(resource_name, 0) for container in containers), default=0
     )
+    # Ownerless pods may differ, and the cap cuts them all.
+    for other in context.unscheduled if context.is_ownerless else ():
+        now = max(
+            now, *(one.resources.requests.get(resource_name, 0) for one in other.spec.containers)
+        )
     amounts, most = _CORES if resource_name == "cpu" else _BYTES, min(now - 1, ceiling)
     caps = amounts[bisect_left(amounts, floor) : bisect_right(amounts, most)][::-1]
     used = _most_used(context, resource_name)
@@ -111,30 +115,10 @@ def _most_used(context: WorkloadContext, resource_name: str) -> int:
 
 
 def correct_unit(slip: UnitSlip) -> Iterator[Candidate]:
-    def converted(amount: int) -> int:
-        """Converts a request and a limit alike, where both are of the slip's magnitude."""
-        is_alike = slip.written / 16 <= amount <= slip.written * 32
-        return amount * slip.meant // slip.written if is_alike else amount
-
-    def corrected(asked: Requirements) -> Requirements:
-        requests, limits = (
-            Resources(
-                {
-                    key: converted(amount) if key == slip.resource else amount
-                    for key, amount in side.items()
-                }
-            )
-            for side in (asked.requests, asked.limits)
-        )
-        return Requirements(requests, limits)
-
-    def edit(spec: PodSpec) -> PodSpec:
-        return replace(spec, resources=corrected(spec.resources)).with_containers(
-            lambda container: replace(container, resources=corrected(container.resources))
-        )
-
     meant = name(exact_quantity(slip.resource, slip.meant))
-    change = Change(say("correct {} to {}", resource(slip.resource), meant), slip.risk, edit=edit)
+    change = Change(
+        say("correct {} to {}", resource(slip.resource), meant), slip.risk, slip.corrected
+    )
     # It is a lower request too, for those who have turned that kind off.
     kind = FixKind.LOWER_REQUEST if slip.meant < slip.written else FixKind.CORRECT_SPEC
     yield Candidate.single(kind, Rank.TYPO, f"unit of {slip.resource}", change)
@@ -165,18 +149,15 @@ def _capped(resource_name: str, cap: int, names: frozenset[str], spec: PodSpec) 
     return spec.with_containers(
         lambda container: (
             replace(container, resources=capped(container.resources))
-            if container.name in names
+            if container.name in names and container.resources.requests.get(resource_name, 0) > cap
             else container
         )
     )
 
 
 def request_less(cause: InsufficientResources) -> Iterator[Candidate]:
-    for slip in cause.slips:
-        # A large pod whose cpu an earlier step has cut only looks like a slip.
-        if oversized_request(current_pod(cause.context).spec, slip.resource, 0):
-            yield from correct_unit(slip)
-            return
+    if any(unit_slips(cause.snapshot, current_pod(cause.context).spec)) and cause.slips:
+        return  # No one would cut such a request to what merely fits.
     # With several resources short, the roomiest node shows which request to cut first.
     wanted = cause.short_everywhere or cause.blocker.short_on(
         cause.pod_fit.nodes.bit(cause.roomiest(cause.short[0]).name)
@@ -229,9 +210,8 @@ def advise(cause: InsufficientResources) -> Iterator[Advice | Candidate]:
         )
     if cause.context.template_owner.kind == "DaemonSet":
         yield from make_room_for_daemon(cause)
-    elif meant := next(filter(None, map(cause.corrected_name, cause.too_big)), None):
-        summary = say("Ask for {} in its place.", resource(meant))
-        yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
+    elif any(map(cause.corrected_name, cause.too_big)):
+        return
     elif kin := next(filter(None, map(cause.kin, cause.too_big)), None):
         summary = say(
             "Ask for {} in its place, if that will do.", listed([*map(resource, kin)], last="or")

@@ -9,10 +9,10 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import Cause, FixKind
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.revisions import rolling_budget
 from bot.diagnosis.text import counted, name, say
+from bot.model.edits import Edit
 from bot.model.policies import PodDisruptionBudget
-from bot.model.workloads import Deployment
+from bot.model.workloads import Deployment, rolling_budget
 
 
 def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
@@ -26,7 +26,7 @@ def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
             else "That also undoes whatever else has changed since."
         ),
         roll_back_to=revision,
-        provable=bool(revision.number and revision.pod) and not rollout.is_paused,
+        is_modelled=bool(revision.number and revision.pod) and not rollout.is_paused,
     )
     if rollout.was_failing:
         rank = Rank.OUTAGE
@@ -37,15 +37,20 @@ def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
     yield Candidate.single(FixKind.ROLL_BACK, rank, "", change)
 
 
-def stop_old_pod_first(_: OwnVolumeDeadlock) -> Iterator[Candidate]:
+def stop_old_pod_first(deadlock: OwnVolumeDeadlock) -> Iterator[Candidate]:
     change = Change(
         say(
             "switch the strategy to {}, which stops the old pod first (a short outage)",
             name("Recreate"),
         ),
         say("It is down until the new pod is ready, now and at every rollout."),
-        recreate=True,
-        provable=False,
+        edits=(
+            Edit(
+                deadlock.deployment,
+                {("spec", "strategy"): {"type": "Recreate", "rollingUpdate": None}},
+            ),
+        ),
+        is_modelled=False,
     )
     yield Candidate.single(FixKind.UNBLOCK_ROLLOUT, Rank.DEADLOCK, "", change)
 
@@ -65,6 +70,9 @@ def unblock_rollout(pod_fit: PodFit) -> Iterator[Candidate]:
 
     def step(among: range, index: int) -> Change:
         serving = wanted - among[index]
+        edit = Edit(
+            deployment, {("spec", "strategy", "rollingUpdate", "maxUnavailable"): among[index]}
+        )
         setting = name(f"maxUnavailable: {among[index]}")
         if not serving:
             return Change(
@@ -73,7 +81,7 @@ def unblock_rollout(pod_fit: PodFit) -> Iterator[Candidate]:
                     setting,
                 ),
                 say("The workload is down until its new pods are ready."),
-                max_unavailable=among[index],
+                edits=(edit,),
             )
         breaks = among is harsh and any(_budgets(context))
         return Change(
@@ -84,7 +92,7 @@ def unblock_rollout(pod_fit: PodFit) -> Iterator[Candidate]:
                 counted(wanted, "replica"),
                 ", which its PodDisruptionBudget may not allow" if breaks else "",
             ),
-            max_unavailable=among[index],
+            edits=(edit,),
         )
 
     # No node that is added can end a wait for a claim, and a port would need one at every rollout.

@@ -1,49 +1,23 @@
-"""Fixes that change how many pods or nodes there are."""
+"""A fix that changes how many pods there are."""
 
 from collections.abc import Iterator
 
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind
-from bot.diagnosis.pod_fit import NodeGroup
 from bot.diagnosis.revisions import current_pod, of_another_revision
-from bot.diagnosis.text import counted, node, say
-from bot.model.nodes import HOSTNAME
+from bot.diagnosis.text import counted, say
+from bot.model.edits import Edit
 from bot.model.workloads import HorizontalPodAutoscaler
-
-
-def add_nodes(group: NodeGroup) -> Iterator[Candidate]:
-    pod_fit = group.pod_fit
-    context = pod_fit.context
-    nodes = context.snapshot.nodes
-    existing = group.mask & nodes.all
-    if context.template_owner.kind == "DaemonSet" or not existing:
-        return
-    for resource in sorted(pod_fit.pod.requests, key=lambda key: key == "pods"):
-        sizes = nodes.by_size(resource)
-        existing &= ~sizes.below(pod_fit.pod.requests[resource])
-    if not existing:
-        return
-    model = nodes.largest(existing, "memory")
-
-    def step(index: int) -> Change:
-        return Change(
-            say("add {} like {}", counted(index + 1, "node"), node(model.name)),
-            say("Nodes cost money, and other waiting pods may take the room first."),
-            new_nodes=(model,) * (index + 1),
-        )
-
-    most = max(len(context.unscheduled), context.controller.desired if context.controller else 0)
-    # Pods that must be spread may need nodes in several zones, each a candidate of its own.
-    spec = pod_fit.pod.spec
-    keys = {rule.topology_key for rule in spec.topology_spread_constraints if rule.is_hard}
-    domain = " ".join(model.labels.get(key, "") for key in sorted(keys - {HOSTNAME}))
-    yield Candidate(FixKind.ADD_NODES, Rank.MORE_ROOM, domain, step, most)
 
 
 def fewer_replicas(context: WorkloadContext) -> Iterator[Candidate]:
     controller, kept = context.controller, len(context.placed)
-    if not controller or controller.spec.replicas is None or not 0 < kept < controller.desired:
+    if (
+        not controller
+        or controller.spec.replicas is None
+        or not (context.unscheduled and 0 < kept < controller.desired)
+    ):
         return
     unread = (
         "HorizontalPodAutoscaler" not in context.snapshot.known and not context.snapshot.taken_at
@@ -71,7 +45,7 @@ def fewer_replicas(context: WorkloadContext) -> Iterator[Candidate]:
         change = Change(
             say("run {} in place of {}", counted(kept, "replica"), controller.desired),
             say("That gives up the capacity that the stuck pods were meant to add.{}", quorum),
-            replicas=kept,
+            edits=(Edit(controller, {("spec", "replicas"): kept}),),
         )
         rank = Rank.FEWER_MEMBERS if quorum else Rank.FEWER_REPLICAS
         yield Candidate.single(FixKind.FEWER_REPLICAS, rank, "", change)

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from bot.conventions import CONTROL_PLANE_TAINTS, is_temporary_taint, is_unfit_taint
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.changes.nodes import AddedTaint
 from bot.diagnosis.causes.taints import UntoleratedTaint
-from bot.diagnosis.conventions import CONTROL_PLANE_TAINTS, is_temporary_taint, is_unfit_taint
-from bot.diagnosis.fixes.candidate import Candidate, Change, NodeEdit, Rank
+from bot.diagnosis.fixes.candidate import Candidate, Change, Rank, node_edit
 from bot.diagnosis.issue import FixKind, FixOwner
-from bot.diagnosis.phrases import pod_name
+from bot.diagnosis.phrases import node_names, pod_name
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.references import meant_taints
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import listed, node, say, taint
 from bot.fit.node_affinity import alternatives
@@ -28,13 +29,12 @@ def toleration_for(node_taint: Taint) -> Toleration:
     return Toleration(node_taint.key, operator, node_taint.value, node_taint.effect)
 
 
-def tolerating(taints: Sequence[Taint], rank: Rank, provable: bool = True) -> Candidate:
+def tolerating(taints: Sequence[Taint], rank: Rank) -> Candidate:
     tolerations = tuple(map(toleration_for, taints))
     change = Change(
         say("tolerate {}", listed([taint(found.label) for found in taints])),
         say("The taint reserves those nodes: ask their owner whether this pod belongs there."),
         edit=lambda spec: replace(spec, tolerations=(*spec.tolerations, *tolerations)),
-        provable=provable,
     )
     return Candidate.single(FixKind.TOLERATE, rank, taints[0].label, change)
 
@@ -47,6 +47,8 @@ def admins_advice(node_taint: Taint, words: str) -> Advice:
 def tolerate(cause: UntoleratedTaint) -> Iterator[Candidate]:
     if cause.is_temporary or cause.is_for_system or cause.is_for_windows or cause.taint_advice:
         return
+    if cause.near_miss and meant_taints(cause.snapshot, cause.near_miss):
+        return  # That toleration is to be corrected.
     first, *other_effects = cause.blocker.taints
     # A pod that has nodes of its own was not meant for a reserved one.
     has_others = cause.pod_fit.intended & ~_reserved(cause.pod_fit)
@@ -62,7 +64,7 @@ def tolerate(cause: UntoleratedTaint) -> Iterator[Candidate]:
     )
     yield tolerating(
         [replace(first, effect="") if other_effects else first],
-        Rank.TYPO if cause.near_miss else usual,
+        Rank.MISSING_TOLERATION if cause.near_miss else usual,
     )
 
 
@@ -100,7 +102,7 @@ def advise(cause: UntoleratedTaint) -> Iterator[Advice | Candidate]:
         change = Change(
             say("take the taint {} off {}, the cluster's only node", about, node(host)),
             say("Workloads then compete with the control plane for that machine."),
-            node_edits=tuple(NodeEdit(host, remove_taint=one) for one in cause.blocker.taints),
+            edits=(node_edit(cause.group.first, cause.blocker.taints),),
         )
         yield Candidate.single(FixKind.REMOVE_TAINT, Rank.MISSING_TOLERATION, host, change)
     elif cause.is_for_system:
@@ -117,10 +119,10 @@ def remove_added_taint(added: AddedTaint) -> Iterator[Advice | Candidate]:
         say(
             "take the taint {} off {}, if whoever set it agrees",
             taint(added.taint.label),
-            listed([*map(node, added.nodes)]),
+            node_names(added.nodes),
         ),
         say("It may have been set to empty those nodes, or to keep them for something."),
-        node_edits=tuple(NodeEdit(host, remove_taint=added.taint) for host in added.nodes),
+        edits=tuple(node_edit(host, [added.taint]) for host in added.nodes),
     )
     yield Candidate.single(FixKind.REMOVE_TAINT, Rank.RESTORE_NODE, added.taint.label, change)
 

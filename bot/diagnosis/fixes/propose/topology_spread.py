@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from bot.conventions import is_system_taint
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.topology_spread import MissingSpreadLabel, SpreadSkew
-from bot.diagnosis.conventions import is_system_taint
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind, FixOwner
 from bot.diagnosis.phrases import label
@@ -18,17 +18,8 @@ from bot.model.nodes import HOSTNAME
 from bot.model.podspec import PodSpec
 
 
-def change_key(cause: MissingSpreadLabel) -> Iterator[Candidate]:
-    key = cause.blocker.constraint.topology_key
-    in_use = {rule.topology_key for rule in cause.pod.spec.topology_spread_constraints}
-    for meant in set(cause.meant_keys) - in_use:
-        change = Change(
-            say("spread by {}", name(meant)),
-            say("It is right only if that is the label that was meant."),
-            edit=partial(_rekeyed, key, meant),
-        )
-        yield Candidate.single(FixKind.CORRECT_SELECTOR, Rank.TYPO, meant, change)
-    yield _as_preference(key)
+def drop_spread(cause: MissingSpreadLabel) -> Iterator[Candidate]:
+    yield _as_preference(cause.blocker.constraint.topology_key)
 
 
 def label_nodes(cause: MissingSpreadLabel) -> Iterator[Advice]:
@@ -90,14 +81,6 @@ def _with_schedule_anyway(key: str, spec: PodSpec) -> PodSpec:
             rule = replace(rule, when_unsatisfiable="ScheduleAnyway", min_domains=None)
         by_identity[rule.topology_key, rule.when_unsatisfiable] = rule
     return replace(spec, topology_spread_constraints=tuple(by_identity.values()))
-
-
-def _rekeyed(old: str, new: str, spec: PodSpec) -> PodSpec:
-    constraints = (
-        replace(rule, topology_key=new) if rule.topology_key == old else rule
-        for rule in spec.topology_spread_constraints
-    )
-    return replace(spec, topology_spread_constraints=tuple(constraints))
 
 
 def _honouring_taints(key: str, spec: PodSpec) -> PodSpec:

@@ -16,21 +16,23 @@ from bot.diagnosis.causes.volumes import (
     is_from_template,
 )
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.managed_by import has_operator
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
 from bot.diagnosis.phrases import pod_name, requirements
 from bot.diagnosis.shell import delete_pending, if_unchanged, in_turn, kubectl, patch_json
-from bot.diagnosis.text import Text, amount, listed, name, node, say
+from bot.diagnosis.text import amount, listed, name, node, say, sentence
 from bot.fit.claims import volume_of
 from bot.fit.volume_binding import ClaimProblem
-from bot.model.storage import PersistentVolume
+from bot.model.edits import Edit
+from bot.model.storage import Claim, PersistentVolume
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-def repair_claim(cause: UnusableClaim) -> Iterator[Advice]:
-    if cause.classes_for_no_default:
-        yield from _name_a_class(cause)
+def repair_claim(cause: UnusableClaim) -> Iterator[Advice | Candidate]:
+    if cause.claim and cause.classes_for_no_default:
+        yield from _name_a_class(cause, cause.claim)
         return
     if cause.why:
         yield cause.why.advice
@@ -251,32 +253,25 @@ def _keep_or_lose_volume(cause: UnusableClaim, volume: PersistentVolume) -> Iter
     )
 
 
-def _name_a_class(cause: UnusableClaim) -> Iterator[Advice]:
-    classes, claim = cause.classes_for_no_default, cause.blocker.name
+def _name_a_class(cause: UnusableClaim, claim: Claim) -> Iterator[Advice | Candidate]:
+    classes = cause.classes_for_no_default
     options = listed([*map(name, classes)], last="or")
-
-    def patch(*words: str, change: object) -> list[Text]:
-        """The command, unless there is a choice of classes to make first."""
-        return [kubectl(cause.snapshot, *words, "-p", patch_json(change))] * (len(classes) == 1)
-
-    yield advice(
-        FixKind.CORRECT_SPEC,
-        say("Give the claim {} the class {}, here and in its manifest.", name(claim), options),
-        FixOwner.TEAM,
-        *patch(
-            "-n",
-            cause.pod.namespace,
-            "patch",
-            "pvc",
-            claim,
-            change={"spec": {"storageClassName": classes[0]}},
-        ),
+    phrase = say(
+        "give the claim {} the class {}, here and in its manifest", name(claim.name), options
     )
-    default = {"storageclass.kubernetes.io/is-default-class": "true"}
+    default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    patch = "patch", "storageclass", classes[0], "-p", patch_json({"metadata": default})
+    if len(classes) == 1:
+        edit = Edit(claim, {("spec", "storageClassName"): classes[0]})
+        yield Candidate.single(
+            FixKind.CORRECT_SPEC, Rank.TYPO, claim.name, Change(phrase, (), edits=(edit,))
+        )
+    else:  # There is a choice to make first.
+        yield advice(FixKind.CORRECT_SPEC, sentence(phrase), FixOwner.TEAM)
     yield advice(
         FixKind.PROVIDE_VOLUME,
         say("Make {} the cluster's default StorageClass.", options),
         FixOwner.ADMIN,
-        *patch("patch", "storageclass", classes[0], change={"metadata": {"annotations": default}}),
+        *[kubectl(cause.snapshot, *patch)] * (len(classes) == 1),
         risk=say("Every claim that names no class then gets a volume of this one."),
     )

@@ -10,12 +10,9 @@ from bot.diagnosis.revisions import current_pod, made_from
 
 
 def certainty_of(context: WorkloadContext, changes: Sequence[Change], trusted: bool) -> Certainty:
-    if is_requeued_late(context, changes):
+    if context.unscheduled and is_requeued_late(context, changes):
         return Certainty.DELAYED
-    provable = trusted and all(change.provable for change in changes)
-    return (
-        Certainty.PROVEN if provable and _commands_suffice(context, changes) else Certainty.LIKELY
-    )
+    return Certainty.PROVEN if trusted and _commands_suffice(context, changes) else Certainty.LIKELY
 
 
 def _commands_suffice(context: WorkloadContext, changes: Sequence[Change]) -> bool:
@@ -27,7 +24,7 @@ def _commands_suffice(context: WorkloadContext, changes: Sequence[Change]) -> bo
         return True
     if has_operator(context) or not controller or not template:
         return False
-    if any(change.replicas is not None for change in changes):
+    if any(("spec", "replicas") in edit.values for change in changes for edit in change.edits):
         return True
     rolling = controller.spec.update_strategy.rolling_update
     held_back = controller.spec.paused or bool(rolling and rolling.partition)

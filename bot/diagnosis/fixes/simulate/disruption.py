@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from bot.diagnosis.causes.changes.history import is_of
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Change, combined_edit
-from bot.diagnosis.revisions import rolling_budget
 from bot.diagnosis.text import Text, counted, say
 from bot.fit.node_affinity import selected
 from bot.fit.taint_toleration import untolerated
@@ -14,7 +13,7 @@ from bot.model.node_masks import Mask, union
 from bot.model.nodes import SPOT_LABELS
 from bot.model.nodetable import NodeTable
 from bot.model.podspec import PodSpec
-from bot.model.workloads import Controller, Deployment
+from bot.model.workloads import Controller, Deployment, rolling_budget
 
 
 def disruption(context: WorkloadContext, changes: Sequence[Change]) -> Text:

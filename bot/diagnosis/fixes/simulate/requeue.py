@@ -18,7 +18,7 @@ def is_requeued_late(context: WorkloadContext, changes: Sequence[Change]) -> boo
     revision, edit = changes[0].roll_back_to, combined_edit(changes)
     pod = (revision.pod if revision else None) or current_pod(context)
     # Old pods that wait can get into new room before they are replaced.
-    let_in = context.unscheduled if any(change.needs_admin for change in changes) else []
+    let_in = context.unscheduled if any(change.opens_nodes for change in changes) else []
     old = [other for other in context.placed + let_in if edit or other.owner != pod.owner]
     new = recreated_pod(pod, edit(pod.spec)) if edit else pod
     adds_nodes = any(change.new_nodes for change in changes)

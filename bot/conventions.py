@@ -1,0 +1,317 @@
+"""Every vendor's name, and every guess from a name.
+
+A guess may reorder answers or make one conditional. It never removes one.
+"""
+
+import re
+from functools import lru_cache
+from itertools import product
+
+from bot.model.memo import memoized
+from bot.model.node_masks import Mask, union
+from bot.model.node_pools import NODE_POOL
+from bot.model.nodes import HOSTNAME, INSTANCE_TYPE, LABEL_ALIASES, LIFECYCLE_PREFIX, ZONE, Node
+from bot.model.nodetable import NodeTable
+from bot.model.podspec import DEFAULT_SCHEDULER, PodSpec, requests_of
+
+CONTROL_PLANE_TAINTS = {
+    f"node-role.kubernetes.io/{role}"
+    for role in ("control-plane", "controlplane", "master", "etcd")
+}
+
+# What a lifecycle taint says of its node, to follow "is".
+NODE_STATES = {
+    "not-ready": "not ready",
+    "unreachable": "unreachable",
+    "unschedulable": "cordoned (closed to new pods)",
+    "memory-pressure": "under memory pressure",
+    "disk-pressure": "under disk pressure",
+    "pid-pressure": "running out of process IDs",
+    "network-unavailable": "without a working network",
+    "out-of-service": "marked out of service",
+}
+
+_SYSTEM = {"CriticalAddonsOnly", "eks.amazonaws.com/compute-type"}
+_START_UP_PREFIXES = (
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "karpenter.sh/unregistered",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "readiness.k8s.io/",
+)
+_RECLAIM_PREFIXES = ("cloud.google.com/impending-node-termination", "aws-node-termination-handler/")
+_REMOVAL_PREFIXES = (
+    *_RECLAIM_PREFIXES,
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "karpenter.sh/",
+    "ToBeDeletedByClusterAutoscaler",
+)
+_UNFIT_PREFIXES = ("NodeWithImpairedVolumes", "status-taint.cluster-autoscaler.kubernetes.io/")
+_START_UP_SUFFIXES = ("not-ready", "notready", "uninitialized")
+
+
+def node_state(key: str) -> str:
+    return NODE_STATES.get(key.removeprefix(LIFECYCLE_PREFIX), "in trouble")
+
+
+def is_start_up_taint(key: str) -> bool:
+    return key.startswith(_START_UP_PREFIXES) or key.lower().endswith(_START_UP_SUFFIXES)
+
+
+def is_reclaim_taint(key: str) -> bool:
+    """Whether the taint marks a node that its cloud is taking back."""
+    return key.startswith(_RECLAIM_PREFIXES)
+
+
+def is_unfit_taint(key: str) -> bool:
+    return key.startswith(_UNFIT_PREFIXES)
+
+
+def is_temporary_taint(key: str) -> bool:
+    """Whether the taint marks a node that is starting up, unfit or being removed."""
+    return is_start_up_taint(key) or is_unfit_taint(key) or key.startswith(_REMOVAL_PREFIXES)
+
+
+def is_system_taint(key: str) -> bool:
+    return key in _SYSTEM | CONTROL_PLANE_TAINTS
+
+
+_ROLE_KEYS = ("kubernetes.io/role", "node.kubernetes.io/role")
+_PLACEHOLDER_NAME = re.compile("overprovision|placeholder|balloon|headroom|capacity-reserv")
+_TRACK_WORDS = {"canary", "stable", "primary", "main", "prod", "production", "baseline"}
+
+
+@memoized
+def control_plane_nodes(nodes: NodeTable) -> Mask:
+    """The nodes that have the role, by a label or by a taint."""
+    labelled = [*map(nodes.labelled, (*CONTROL_PLANE_TAINTS, "node.kubernetes.io/master"))]
+    for key, role in product(_ROLE_KEYS, ("master", "control-plane")):
+        labelled.append(nodes.domains(key).get(role, 0))
+    tainted = (on for found, on in nodes.taints.items() if found.key in CONTROL_PLANE_TAINTS)
+    return union([*labelled, *tainted])
+
+
+def is_placeholder(spec: PodSpec, workload_name: str) -> bool:
+    """Whether the pod only keeps room free: it yields to any other, and does no work."""
+    images = (repository_of(one.image).rpartition("/")[2] for one in spec.containers)
+    is_idle = all("pause" in image.split("-") for image in images)
+    is_named_so = _PLACEHOLDER_NAME.search(workload_name)  # Some sleep in busybox.
+    return spec.priority < 0 and bool(is_idle or is_named_so)
+
+
+def repository_of(image: str) -> str:
+    return re.sub(r"(:[^/@]*)?(@.*)?$", "", image)
+
+
+def without_track(workload_name: str) -> list[str]:
+    """The words of a name that a canary shares with its stable twin."""
+    return [word for word in workload_name.split("-") if word not in _TRACK_WORDS]
+
+
+def is_control_plane(nodes: NodeTable, among: Mask) -> bool:
+    """Whether some of these nodes must stay closed. A cluster's only node is its worker too."""
+    return len(nodes) > 1 and bool(among & control_plane_nodes(nodes))
+
+
+PLATFORM_LABELS = {
+    f"{prefix}kubernetes.io/{what}" for prefix in ("", "beta.") for what in ("os", "arch")
+}
+
+
+def is_well_known_label(key: str) -> bool:
+    """Whether the kubelet or the cloud sets the label, to state a fact about the machine."""
+    domain = key.partition("/")[0]
+    return domain != "node-role.kubernetes.io" and domain.endswith(
+        (
+            "kubernetes.io",
+            "k8s.io",
+            "karpenter.sh",
+            "k8s.aws",
+            "amazonaws.com",
+            "google.com",
+            "azure.com",
+        )
+    )
+
+
+LOWEST_SCALING_PRIORITY = -10  # for a pod below it, the cluster autoscaler adds no node
+
+CLOUD_GROUP_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+)
+
+
+def is_named_for(group_name: str, label_value: str) -> bool:
+    """Whether the value is in the group's name, as whole words."""
+    return _padded(label_value) in _padded(group_name)
+
+
+@lru_cache(maxsize=1024)
+def _padded(name: str) -> str:
+    return f"-{re.sub('[._/]', '-', name)}-"
+
+
+_ACCELERATOR = re.compile(r"gpu|nvidia|accelerator|neuron|gaudi|\btpu", re.IGNORECASE)
+
+
+def names_accelerator(words: str) -> bool:
+    return bool(_ACCELERATOR.search(words))
+
+
+def wants_accelerator(spec: PodSpec) -> bool:
+    return any(map(names_accelerator, requests_of(spec)))
+
+
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+
+# The labels that a node gets from its machine, so that a pool need not list them.
+_OF_THE_MACHINE = (
+    *LABEL_ALIASES.values(),
+    "node.kubernetes.io/windows-build",
+    "karpenter.",
+    "topology.k8s.aws/",
+    "kubernetes.azure.com/",
+    "eks.amazonaws.com/instance-",
+    "eks.amazonaws.com/compute-type",
+)
+
+
+def is_of_the_machine(key: str) -> bool:
+    domain, _, rest = key.partition("/")
+    if domain == "karpenter.sh":
+        return rest in {"capacity-type", "initialized", "registered"}
+    return LABEL_ALIASES.get(key, key).startswith(_OF_THE_MACHINE)
+
+
+def is_cpu_label(key: str) -> bool:
+    return key.endswith(("/instance-cpu", "/sku-cpu"))
+
+
+# A node belongs to the pool that the first of these names.
+POOL_LABELS = (
+    NODE_POOL,
+    "karpenter.sh/provisioner-name",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "kops.k8s.io/instancegroup",
+    "doks.digitalocean.com/node-pool",
+    "worker.gardener.cloud/pool",
+    "nodepool",
+    "node-pool",
+    "nodegroup",
+    "node-group",
+    "pool",
+)
+_QUOTA = re.compile(r"quota|limit ?exceeded|vcpu limit", re.IGNORECASE)
+
+_STOCK = re.compile(
+    r"capacity|stockout|exhausted|resources|allocation|cannot provision", re.IGNORECASE
+)
+
+
+def is_over_quota(error: str) -> bool:
+    return bool(_QUOTA.search(error))
+
+
+def is_out_of_stock(error: str) -> bool:
+    """Karpenter calls a reached quota insufficient capacity too, so that is ruled out first."""
+    return bool(_STOCK.search(error)) and not is_over_quota(error)
+
+
+def pool_of(host: Node) -> str:
+    """Empty for a node without a pool label."""
+    return next(filter(None, map(host.labels.get, POOL_LABELS)), "")
+
+
+def is_zone_label(key: str) -> bool:
+    return LABEL_ALIASES.get(key, key) == ZONE or key.endswith("/zone")
+
+
+def closes_node(taint_key: str) -> bool:
+    """Whether the taint tells of a node's state, where others tell of its purpose."""
+    return taint_key.startswith(LIFECYCLE_PREFIX) or is_temporary_taint(taint_key)
+
+
+# Other tools' words for one thing.
+_SYNONYMS = (
+    {"amd64", "x86_64", "x86-64", "x86", "x64"},
+    {"arm64", "aarch64", "arm"},
+    {"spot", "preemptible"},
+    {"on-demand", "ON_DEMAND", "regular", "normal"},
+    {DEFAULT_SCHEDULER, "default", "kube-scheduler"},
+    {"nvidia.com/gpu", "alpha.kubernetes.io/nvidia-gpu"},
+    {ZONE, "zone", *(key for key, now in LABEL_ALIASES.items() if now == ZONE)},
+    {HOSTNAME, "hostname", "node", "host"},
+    *({old, now} for old, now in LABEL_ALIASES.items()),
+)
+# Words that differ by a letter or two, and are no slips for each other.
+_SERIES = (
+    {"east", "west"},
+    {"north", "south"},
+    {"cpu", "gpu", "tpu", "npu"},
+    {"large", "xlarge"},
+    {"hdd", "ssd"},
+    {"ro", "rw"},
+    {"eu", "us", "ap", "ca", "sa", "me", "af"},
+)
+# Labels with a closed set of values, which an autoscaler's nodes may have though none does yet.
+CLOSED_LABELS = {
+    CAPACITY_TYPE: {"on-demand", "spot", "reserved"},
+    "beta.kubernetes.io/arch": {"amd64", "arm64"},
+    "beta.kubernetes.io/os": {"linux", "windows"},
+    "kubernetes.io/arch": {"amd64", "arm64"},
+    "kubernetes.io/os": {"linux", "windows"},
+    ZONE: set[str](),
+    INSTANCE_TYPE: set[str](),
+}
+# The classes that each cloud and local cluster comes with.
+STOCK_STORAGE_CLASSES = {
+    "default",
+    "do-block-storage",
+    "gp2",
+    "gp3",
+    "hostpath",
+    "local-path",
+    "managed",
+    "managed-csi",
+    "managed-premium",
+    "microk8s-hostpath",
+    "premium-rwo",
+    "standard",
+    "standard-rwo",
+}
+
+
+def synonyms_of(word: str) -> set[str]:
+    return {other for group in _SYNONYMS if word in group for other in group}
+
+
+def are_siblings(one: str, other: str) -> bool:
+    """Whether two names are of one series, as zone-a and zone-b are, or a100 and h100."""
+    ours, theirs = (re.split(r"[\W_]", word.lower()) for word in (one, other))
+    if len(ours) != len(theirs):
+        return False
+    for left, right in zip(ours, theirs, strict=True):
+        if sorted(left) == sorted(right):
+            continue
+        is_code = len(left) == len(right) and (len(left) == 1 or not (left + right).isalpha())
+        numbers = [re.findall(r"\d+", word) for word in (left, right)]
+        is_renumbered = (
+            all(numbers) and numbers[0] != numbers[1] and len(numbers[0]) == len(numbers[1])
+        )
+        is_resized = re.sub(r"\d", "", left) == re.sub(r"\d", "", right) and not right.startswith(
+            left
+        )
+        if not (
+            is_code or is_renumbered or is_resized or any({left, right} <= one for one in _SERIES)
+        ):
+            return False
+    return sorted(one.lower()) != sorted(other.lower())

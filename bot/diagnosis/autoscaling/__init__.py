@@ -1,1 +1,0 @@
-"""What node autoscalers can add, judged from their own objects. It says nothing in words."""

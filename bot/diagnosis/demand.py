@@ -1,0 +1,155 @@
+"""The nodes that all waiting workloads need together, so that each is told the same numbers."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from functools import partial
+from math import ceil
+from typing import NamedTuple
+
+from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.issue import Workload
+from bot.diagnosis.owners import owner_chain
+from bot.diagnosis.policy import Policy
+from bot.diagnosis.revisions import current_pod
+from bot.diagnosis.rollout import most_simulated, orders_of, rollout_of
+from bot.diagnosis.unit_slips import unit_slips
+from bot.fit.node_label import LabelRule
+from bot.fit.overlay import SnapshotOverlay
+from bot.model.base import EPOCH
+from bot.model.memo import memoized
+from bot.model.pods import Pod, is_node_bound
+from bot.model.snapshot import Snapshot
+from bot.simulate.controllers import Rollout
+from bot.simulate.growth import growth_for
+from bot.simulate.node_groups import ScalingGroup, last_report, scaling_groups
+from bot.simulate.node_pools import nodes_of, size_of
+from bot.simulate.scheduler import does_work
+from bot.simulate.templates import NodeTemplate
+
+log = logging.getLogger(__name__)
+
+_OUTSIZE = 8  # times its pool's largest node; such a request sets no number for others
+_MOST_REPLAYED = 300  # pods
+
+
+class Demand(NamedTuple):
+    nodes: list[NodeTemplate]
+    evicted: Sequence[Pod] = ()
+    is_replayed: bool = False
+    is_shared: bool = False
+
+
+def live_groups(context: WorkloadContext) -> list[ScalingGroup]:
+    """None once the autoscaler has stopped reporting, since they may have changed."""
+    is_silent = context.is_overdue(last_report(context.snapshot))
+    return [] if is_silent else scaling_groups(context.snapshot)
+
+
+@memoized
+def demand_of(context: WorkloadContext) -> Demand | None:
+    """The new nodes of the pools that this workload's wait has to do with. None if none helps."""
+    if not context.unscheduled:
+        return None
+    groups, rules = live_groups(context), tuple(context.policy.scheduler_labels.items())
+    if not context.from_manifest:
+        shared = _shared_or_none(context.snapshot, tuple(groups), rules)
+        if found := shared.get((context.namespace, context.workload)):
+            return found
+    rollout = rollout_of(context, current_pod(context))
+    return own_demand(context.overlay_for(context.unscheduled[0]), rollout, groups)
+
+
+def own_demand(
+    overlay: SnapshotOverlay,
+    rollout: Rollout,
+    groups: Sequence[ScalingGroup],
+    may_add: Callable[[NodeTemplate], bool] = lambda _: True,
+) -> Demand | None:
+    """Of a workload that is too large to simulate, a sample is, and its nodes are multiplied."""
+    pods, most = rollout.pods, most_simulated(rollout)
+    share = Fraction(len(pods), most) if len(pods) > most else 1
+    if share > 1:
+        rollout = Rollout(None, waiting=[pods[int(n * share)] for n in range(most)])
+    growth = growth_for(
+        overlay, [rollout], groups, () if share > 1 else orders_of([rollout]), may_add
+    )
+    if growth.stalls or not growth.nodes:
+        return None
+    nodes = [one for one, n in Counter(growth.nodes).items() for _ in range(ceil(n * share))]
+    return Demand(nodes, growth.evicted, growth.is_replayed)
+
+
+@memoized
+def _shared_or_none(
+    snapshot: Snapshot, groups: tuple[ScalingGroup, ...], rules: tuple[tuple[str, LabelRule], ...]
+) -> dict[tuple[str, Workload], Demand]:
+    try:
+        return _shared(snapshot, groups, rules)
+    except Exception:  # one odd workload must not cost the others their own counts
+        log.exception("Could not count the nodes for all waiting workloads")
+        return {}
+
+
+def _shared(
+    snapshot: Snapshot, groups: tuple[ScalingGroup, ...], rules: tuple[tuple[str, LabelRule], ...]
+) -> dict[tuple[str, Workload], Demand]:
+    waiting = {(one.namespace, one.workload): rollout for one, rollout in _waiting(snapshot)}
+    # As in the scheduler's queue, and then the largest first, which packs best.
+    keys = sorted(waiting, key=lambda key: _urgency(waiting[key].pods[0]))
+    rollouts = [waiting[key] for key in keys]
+    if not rollouts:
+        return {}
+    overlay = SnapshotOverlay(snapshot, dict(rules))
+    overlay.hold_room_from(rollouts[-1].pods[0])
+    is_small = sum(len(one.pods) for one in rollouts) <= _MOST_REPLAYED or len(rollouts) == 1
+    orders = orders_of(rollouts) if is_small else ()
+    growth = growth_for(overlay, rollouts, groups, orders, partial(_is_usual, snapshot))
+    # A workload that needs nodes in two pools ties their plans together.
+    tied: dict[str, frozenset[str]] = {}
+    for pools in growth.pools.values():
+        together = frozenset(pools).union(*(tied.get(pool, ()) for pool in pools))
+        tied |= dict.fromkeys(together, together)
+    demands = {
+        pools: Demand(
+            [one for one in growth.nodes if one.pool in pools],
+            growth.evicted,
+            growth.is_replayed,
+            True,
+        )
+        for pools in tied.values()
+    }
+    return {keys[n]: demands[tied[min(pools)]] for n, pools in growth.pools.items() if pools}
+
+
+def _waiting(snapshot: Snapshot) -> Iterator[tuple[WorkloadContext, Rollout]]:
+    """Those that nodes should be added for: not a placeholder, nor a request in the wrong unit."""
+    chains: dict[tuple[str, Workload], tuple[Workload, ...]] = {}
+    for pod in snapshot.unscheduled_pods():
+        is_held = pod.spec.scheduling_gates or pod.status.nominated_node_name or not pod.refusal
+        if not (is_held or is_node_bound(pod)) and does_work(pod):
+            owners = owner_chain(snapshot, pod)
+            chains[pod.namespace, owners[-1]] = min(
+                owners, chains.get((pod.namespace, owners[-1]), owners)
+            )
+    for (namespace, _), owners in chains.items():
+        context = WorkloadContext(snapshot, EPOCH, Policy(), namespace, owners)
+        model = current_pod(context)
+        rollout = rollout_of(context, model)
+        if 0 < len(rollout.pods) <= most_simulated(rollout) and not any(
+            unit_slips(snapshot, model.spec)
+        ):
+            yield context, rollout
+
+
+def _urgency(pod: Pod) -> tuple[int, ...]:
+    return -pod.spec.priority, -pod.requests.get("cpu", 0), -pod.requests.get("memory", 0)
+
+
+def _is_usual(snapshot: Snapshot, template: NodeTemplate) -> bool:
+    own = nodes_of(snapshot, template.node_pool) if template.node_pool else 0
+    return not own or all(
+        size_of(template.node, key) <= _OUTSIZE * size_of(snapshot.nodes.largest(own, key), key)
+        for key in ("cpu", "memory")
+    )

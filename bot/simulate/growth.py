@@ -1,0 +1,141 @@
+"""How many nodes some rollouts need, of which pools and in which zones. There is no other count."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from math import ceil
+from typing import NamedTuple
+
+from bot.fit.overlay import SnapshotOverlay
+from bot.fit.placement import FIRST, is_independent
+from bot.model.base import Key
+from bot.model.node_pools import NodePool
+from bot.model.pods import Pod, is_node_bound
+from bot.model.quantities import GI, UNIT, is_bytes, total
+from bot.model.snapshot import Snapshot
+from bot.simulate.controllers import Player, Rollout, Stall, Stalls
+from bot.simulate.feasibility import Feasibility
+from bot.simulate.node_groups import ScalingGroup, nodes_coming
+from bot.simulate.node_pools import size_of
+from bot.simulate.quotas import Quotas
+from bot.simulate.scheduler import Scheduler
+from bot.simulate.templates import NodeTemplate, add_nodes, room_on, templates_for
+
+_MOST_PASSES = 3
+
+
+class Growth(NamedTuple):
+    nodes: list[NodeTemplate]
+    pools: dict[int, set[str]]  # of the new nodes that each rollout uses, if it ends
+    stalls: Stalls  # of those that no node helps
+    evicted: list[Pod]
+    is_replayed: bool  # They all end in every order, with the nodes there from the start.
+
+
+def growth_for(
+    start: SnapshotOverlay,
+    rollouts: Sequence[Rollout],
+    groups: Sequence[ScalingGroup],
+    orders: Sequence[int] = (),
+    may_add: Callable[[NodeTemplate], bool] = lambda _: True,
+) -> Growth:
+    """Adds nodes whenever the rollouts stall, and then plays them again in each of the orders."""
+    nodes: list[NodeTemplate] = []
+    evicted: dict[Key, Pod] = {}
+
+    def play(chosen: Sequence[Rollout], order: int) -> tuple[_Autoscaler, Stalls]:
+        autoscaler = _Autoscaler(Scheduler(start.copy(), order), nodes, groups, may_add)
+        stalls = Player(autoscaler.scheduler, Quotas(start.snapshot)).play(
+            chosen, autoscaler.relieve
+        )
+        evicted.update((victim.key, victim) for victim, _ in autoscaler.scheduler.evicted)
+        nodes.extend(autoscaler.needed())
+        return autoscaler, stalls
+
+    first, stalls = play(rollouts, FIRST)
+    ending = {n: one for n, one in enumerate(rollouts) if n not in stalls}
+    pools = {n: first.pools_of(one.pods) for n, one in ending.items()}
+    if stalls and nodes:  # Nodes for a part of a workload would not end its wait.
+        nodes.clear()
+        evicted.clear()
+        play([*ending.values()], FIRST)
+    for _ in range(_MOST_PASSES if nodes and orders else 0):
+        before = len(nodes)
+        if any(play([*ending.values()], order)[1] for order in orders):
+            break
+        if len(nodes) == before:
+            return Growth(nodes, pools, stalls, [*evicted.values()], is_replayed=True)
+    return Growth(nodes, pools, stalls, [*evicted.values()], is_replayed=False)
+
+
+def limits_for(pool: NodePool, nodes: Iterable[NodeTemplate]) -> dict[str, int]:
+    """The pool's limits that must rise for its share of the nodes, with what they must rise to."""
+    own = [one.node for one in nodes if one.pool == pool.name and one.node_pool]
+    found = {}
+    for key, limit in pool.spec.limits.items():
+        step = GI if is_bytes(key) else UNIT
+        needed = pool.status.resources.get(key, 0) + sum(size_of(host, key) for host in own)
+        if own and needed > limit:
+            found[key] = ceil(needed / step) * step
+    return found
+
+
+def size_for(snapshot: Snapshot, group: ScalingGroup, nodes: Iterable[NodeTemplate]) -> int:
+    """The size that the group needs for its share of the nodes, some of which may be coming."""
+    own = sum(one.group == group for one in nodes)
+    return group.status.size + max(0, own - nodes_coming(snapshot.nodes, group))
+
+
+class _Autoscaler:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        given: Sequence[NodeTemplate],
+        groups: Sequence[ScalingGroup],
+        may_add: Callable[[NodeTemplate], bool],
+    ) -> None:
+        self.scheduler, self._groups, self._may_add = scheduler, groups, may_add
+        self._overlay = scheduler.overlay
+        self._nodes = dict(zip(add_nodes(self._overlay, given), given, strict=True))
+        self._given = len(given)
+        self._changes_at_last = -1
+        scheduler.add_node_for = lambda pods: self.relieve({0: Stall(pods)})
+
+    def relieve(self, stalls: Stalls) -> bool:
+        if self._changes_at_last == len(self._overlay.added) + self.scheduler.changes:
+            return False  # The last nodes were of no use.
+        wanting: dict[NodeTemplate, list[Pod]] = {}
+        for stall in stalls.values():
+            pods = stall.least_of(stall.unplaced)
+            for _, replicas in groupby(pods, lambda pod: pod.spec):
+                alike = [*replicas]
+                asked = Feasibility(alike[-1], self._overlay)
+                if template := next(
+                    filter(self._may_add, templates_for(asked, self._groups)), None
+                ):
+                    wanting.setdefault(template, []).extend(alike)
+        new = [one for one, pods in wanting.items() for _ in range(self._batch(one, pods))]
+        self._nodes |= dict(zip(add_nodes(self._overlay, new), new, strict=True))
+        self._changes_at_last = len(self._overlay.added) + self.scheduler.changes
+        return bool(new)
+
+    def needed(self) -> list[NodeTemplate]:
+        """The nodes that this play has added, without those of a batch that stayed empty."""
+        added = [*self._nodes.items()][self._given :]
+        used = [
+            one for name, one in added if not all(map(is_node_bound, self._overlay.pods_on(name)))
+        ]
+        return used or [one for _, one in added[:1]]
+
+    def pools_of(self, pods: Iterable[Pod]) -> set[str]:
+        placed = filter(None, (self._overlay.added.get(pod.key) for pod in pods))
+        return {self._nodes[pod.node_name].pool for pod in placed if pod.node_name in self._nodes}
+
+    def _batch(self, template: NodeTemplate, pods: list[Pod]) -> int:
+        """What they surely need, or half as many again as so far, which keeps the rounds few."""
+        room = room_on(self._overlay.snapshot, template)
+        asked = total(pod.requests for pod in pods if is_independent(pod.spec))
+        least = max(
+            (ceil(n / room[key]) for key, n in asked.items() if room.get(key, 0) > 0), default=1
+        )
+        so_far = sum(one is template or one == template for one in self._nodes.values())
+        return min(len(pods), max(least, so_far // 2))

@@ -1,0 +1,82 @@
+"""The cluster autoscaler's node groups, with the nodes that belong to each."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from bot.conventions import CLOUD_GROUP_LABELS, is_named_for, is_start_up_taint
+from bot.model import Snapshot
+from bot.model.memo import memoized
+from bot.model.node_masks import Mask, union
+from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap
+from bot.model.nodetable import NodeTable
+from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status, read_status_time
+
+# The status names a group as its cloud does, and that name contains the value of one of these.
+_GROUP_LABELS = (*CLOUD_GROUP_LABELS, "agentpool", "nodegroup", "node-group", "pool")
+
+
+class ScalingGroup(NamedTuple):
+    status: GroupStatus
+    nodes: Mask  # none for a group at zero, or one whose nodes no label points to
+
+    @property
+    def name(self) -> str:
+        return self.status.name
+
+    @property
+    def is_full(self) -> bool:
+        return self.status.size >= self.status.maximum
+
+    @property
+    def is_unhealthy(self) -> bool:
+        return "Unhealthy" in {self.status.health, self.status.scale_up}
+
+    @property
+    def is_backing_off(self) -> bool:
+        return self.status.scale_up == "Backoff"
+
+    @property
+    def may_grow(self) -> bool:
+        return not (self.is_full or self.is_unhealthy or self.is_backing_off)
+
+
+@memoized
+def scaling_groups(snapshot: Snapshot) -> list[ScalingGroup]:
+    return [
+        ScalingGroup(group, _nodes_of(snapshot.nodes, group) if group.size else 0)
+        for group in parse_autoscaler_status(_status(snapshot))
+    ]
+
+
+def last_report(snapshot: Snapshot) -> datetime | None:
+    return read_status_time(_status(snapshot))
+
+
+def nodes_coming(nodes: NodeTable, group: ScalingGroup) -> int:
+    """How many of the nodes that the group has asked its cloud for take no pods yet."""
+    if group.status.scale_up != "InProgress":
+        return 0
+    starting = union(mask for found, mask in nodes.taints.items() if is_start_up_taint(found.key))
+    return max(0, group.status.size - (group.nodes & ~starting).bit_count())
+
+
+def _status(snapshot: Snapshot) -> str:
+    namespace, map_name = AUTOSCALER_STATUS
+    found = snapshot.get(AutoscalerStatusMap, map_name, namespace)
+    return found.data.status if found else ""
+
+
+def _nodes_of(nodes: NodeTable, group: GroupStatus) -> Mask:
+    # GKE and AKS name their nodes after the group, which tells apart one pool's zones.
+    prefix = group.name.removesuffix("grp")
+    if prefix != group.name or prefix.endswith("-vmss"):
+        named = nodes.named(name for name in nodes.index if name.startswith(prefix))
+        if named:
+            return named
+    matches = [
+        (len(value), mask)
+        for key in _GROUP_LABELS
+        for value, mask in nodes.domains(key).items()
+        if is_named_for(group.name, value)
+    ]
+    return max(matches, default=(0, 0))[1]

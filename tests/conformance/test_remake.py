@@ -1,0 +1,59 @@
+"""A pod or a Job that must be made anew keeps what it owns, whatever goes wrong."""
+
+import json
+
+import pytest
+
+from bot.diagnosis.text import plain
+from tests.conformance import steady_state
+from tests.conformance.compare import issues_in, read, stage
+from tests.support.builders import claim, manifest, node, owned, pod, workload
+
+POOL = node("n1", labels={"pool": "general"})
+TYPO = {"nodeSelector": {"pool": "genral"}, "labels": {"app": "web"}}
+
+
+@pytest.fixture(params=["Pod", "Job"])
+def stuck(request, cluster, tmp_path, monkeypatch):
+    """The kind of a stuck object that owns a claim, and the line that mends it."""
+    monkeypatch.chdir(tmp_path)
+    kind = request.param
+    stage(cluster, [[POOL], [pod("web", **TYPO) if kind == "Pod" else workload(kind, **TYPO)]])
+    owner = cluster.get(kind, "web", "shop")
+    owned_claim = owned(claim("data"), kind, "web")
+    owned_claim["metadata"]["ownerReferences"][0] |= {
+        "uid": owner["metadata"]["uid"],
+        "apiVersion": owner["apiVersion"],
+    }
+    cluster.create(owned_claim)
+    [issue] = cluster.wait_for(lambda: [i for i in issues_in(read(cluster)) if i.scheduler_said])
+    [line] = next(issue.fixes()).commands
+    return kind, plain(line)
+
+
+def test_what_it_owns_survives_and_a_second_run_does_nothing(cluster, stuck, tmp_path):
+    kind, line = stuck
+    cluster.shell(line)
+    cluster.wait_for(lambda: steady_state.all_run(cluster, "web"))
+    remade = cluster.get(kind, "web", "shop")["metadata"]["uid"]
+    with pytest.raises(RuntimeError):
+        cluster.shell(line)
+
+    assert cluster.get(kind, "web", "shop")["metadata"]["uid"] == remade
+    assert "ownerReferences" not in cluster.get("PersistentVolumeClaim", "data", "shop")["metadata"]
+    assert not [*tmp_path.iterdir()]
+
+
+def test_a_refused_create_leaves_a_copy_that_a_second_run_spares(cluster, stuck, tmp_path):
+    kind, line = stuck
+    stage(
+        cluster,
+        [[manifest("ResourceQuota", "none", spec={"hard": {"pods": 0, "count/jobs.batch": 0}})]],
+    )
+    for _ in range(2):
+        with pytest.raises(RuntimeError):
+            cluster.shell(line)
+
+    [saved] = tmp_path.iterdir()
+    assert json.loads(saved.read_text())["kind"] == kind
+    assert cluster.get("PersistentVolumeClaim", "data", "shop")

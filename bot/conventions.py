@@ -297,7 +297,7 @@ def synonyms_of(word: str) -> set[str]:
 def are_siblings(one: str, other: str) -> bool:
     """Whether two names are of one series, as zone-a and zone-b are, or a100 and h100."""
     ours, theirs = (re.split(r"[\W_]", word.lower()) for word in (one, other))
-    if len(ours) != len(theirs):
+    if len(ours) != len(theirs) or bool(synonyms_of(one)) != bool(synonyms_of(other)):
         return False
     for left, right in zip(ours, theirs, strict=True):
         if sorted(left) == sorted(right):

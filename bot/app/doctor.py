@@ -42,6 +42,7 @@ _LEASES = ("coordination.k8s.io", "leases")
 # What optional kinds add to an answer, by API group or, in the core group, by resource.
 _GAINS = {
     "services": "which webhook waits for its own pods",
+    "serviceaccounts": "which ServiceAccount a misspelled name stands for",
     "configmaps": "which of the cluster autoscaler's node groups cannot grow",
     "apps": "what a StatefulSet's or DaemonSet's rollout changed",
     "policy": "whether a service is below its disruption budget, or a fix would break that",

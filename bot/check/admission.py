@@ -55,12 +55,16 @@ def _for_one_pod(proposal: Proposal, snapshot: Snapshot) -> Finding | None:
     ):
         return refusal(snapshot, pod.namespace, dry_run.refusal, _OPENING)
     found = next(violations(snapshot, pod), None)
-    return _refused(_described(snapshot, found)) if found else None
+    return _refused(_described(snapshot, pod.namespace, found)) if found else None
 
 
-def _described(snapshot: Snapshot, found: Violation) -> Text:
+def _described(snapshot: Snapshot, namespace: str, found: Violation) -> Text:
     if isinstance(found, Missing):
-        names = [one.name for one in snapshot.all(cast(type[Object], KINDS[found.kind].document))]
+        kind = KINDS[found.kind]
+        names = [
+            one.name
+            for one in snapshot.all(cast(type[Object], kind.document), namespace * kind.namespaced)
+        ]
         hint = [say(", though {} does", name(meant)) for meant in meant_by(found.name, names)[:1]]
         return say("the {} {} does not exist{}", found.kind, name(found.name), joined(hint))
     subject, asked = say("the container {}", name(found.container.name)), found.container.resources

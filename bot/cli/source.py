@@ -14,7 +14,7 @@ from bot.cluster.bundle import OnObject
 from bot.cluster.files import read_recording
 from bot.diagnosis import Policy, diagnose
 from bot.model import Snapshot, UserError
-from bot.model.base import EPOCH, Key
+from bot.model.base import EPOCH
 from bot.model.workloads import Controller, CronJob, DaemonSet, Deployment, StatefulSet
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ class SnapshotSource:
     recordings: Sequence[str]
     # These are known once it is read.
     is_bundle = False
-    accounts: frozenset[Key] = frozenset()  # the ServiceAccounts of a dump
 
     def __post_init__(self) -> None:
         if self.context and self.recordings:
@@ -83,7 +82,7 @@ class SnapshotSource:
         if self.recordings:
             problems: list[str] = []
             found = read_recording(self.recordings, problems.append, on_object)
-            self.is_bundle, self.accounts = found.is_bundle, found.accounts
+            self.is_bundle = found.is_bundle
             _report(problems)
             _require_applied(found.snapshot)
             if found.missing_pods:

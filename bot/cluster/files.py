@@ -16,7 +16,6 @@ from bot.cluster.missing_pods import PodEvidence
 from bot.cluster.timestamps import DumpClock, ObjectTimestamps
 from bot.cluster.walk import REMEDY, File, files_in
 from bot.model import KINDS, Kind, KubeObject, Snapshot, Store, UserError
-from bot.model.base import Key
 from bot.model.pods import Pod
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,6 @@ class Recording(NamedTuple):
     time: datetime | None
     is_bundle: bool = False
     missing_pods: str = ""  # what shows that some are. The snapshot then has a scope.
-    accounts: frozenset[Key] = frozenset()  # ServiceAccounts, which are in no snapshot
 
 
 def read_documents(sources: Sequence[str]) -> list[dict[str, Any]]:
@@ -69,7 +67,6 @@ class _Reader:
         self._on_odd, self._on_object = on_odd, on_object
         self._store = Store()
         self._present: set[str] = set()
-        self._accounts: set[Key] = set()
         self._bundles: list[Coverage] = []
         self._clock, self._evidence = DumpClock(), PodEvidence()
         # The pages of one list have the same kind and resource version.
@@ -95,8 +92,6 @@ class _Reader:
     def _add(self, document: Document) -> None:
         _require_object(document)
         times: list[datetime] = []
-        if (document.header.api_version, document.header.kind) == ("v1", "ServiceAccount"):
-            self._accounts.add((str(document.metadata.namespace), str(document.metadata.name)))
         if (kind := document.kind) is None:
             with suppress(ValueError):  # A custom resource's status can have any shape.
                 times = _timestamps(document.body)
@@ -139,7 +134,7 @@ class _Reader:
         if missing := self._evidence.of_missing_pods(snapshot):
             scope = frozenset(snapshot.pods_by_namespace)
             snapshot = self._store.snapshot(known, scope, time, unread)
-        return Recording(snapshot, time, False, missing, frozenset(self._accounts))
+        return Recording(snapshot, time, False, missing)
 
     def _as_bundled(self) -> Recording:
         """The snapshot that was bundled. A live one has no `taken_at`, which marks a dump."""

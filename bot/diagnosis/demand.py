@@ -52,13 +52,32 @@ def demand_of(context: WorkloadContext) -> Demand | None:
     """The new nodes of the pools that this workload's wait has to do with. None if none helps."""
     if not context.unscheduled:
         return None
-    groups, rules = live_groups(context), tuple(context.policy.scheduler_labels.items())
-    if not context.from_manifest:
-        shared = _shared_or_none(context.snapshot, tuple(groups), rules)
-        if found := shared.get((context.namespace, context.workload)):
-            return found
-    rollout = rollout_of(context, current_pod(context))
-    return own_demand(context.overlay_for(context.unscheduled[0]), rollout, groups)
+    if found := shared_demands(context).get((context.namespace, context.workload)):
+        return found
+    overlay, rollout = (
+        context.overlay_for(context.unscheduled[0]),
+        rollout_of(context, current_pod(context)),
+    )
+    return beside_others(context, own_demand(overlay, rollout, live_groups(context)))
+
+
+def shared_demands(context: WorkloadContext) -> dict[tuple[str, Workload], Demand]:
+    rules = tuple(context.policy.scheduler_labels.items())
+    return (
+        {}
+        if context.from_manifest
+        else _shared_or_none(context.snapshot, tuple(live_groups(context)), rules)
+    )
+
+
+def beside_others(context: WorkloadContext, own: Demand | None) -> Demand | None:
+    """A limit is set and not added to, so it covers the others too: no fix may undo another."""
+    pools = {one.pool for one in own.nodes if one.node_pool or one.group} if own else set()
+    if not (own and pools):
+        return own
+    demands = {id(one): one for one in shared_demands(context).values()}.values()
+    others = [one for demand in demands for one in demand.nodes if one.pool in pools]
+    return own._replace(nodes=[*own.nodes, *others])
 
 
 def own_demand(

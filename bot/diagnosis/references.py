@@ -48,7 +48,7 @@ from bot.model.podspec import (
     SpreadConstraint,
     Toleration,
 )
-from bot.model.policies import PriorityClass, RuntimeClass
+from bot.model.policies import PriorityClass, RuntimeClass, ServiceAccount
 from bot.model.quantities import Resources, is_device
 from bot.model.selectors import (
     LabelSelector,
@@ -117,11 +117,9 @@ def _objects(type_: type[Object], snapshot: Snapshot, pod: Pod) -> set[str]:
     return {one.name for one in (*snapshot.all(type_), *snapshot.all(type_, pod.namespace))}
 
 
-def _or_in_use(
-    type_: type[Object] | None, attribute: str, snapshot: Snapshot, pod: Pod
-) -> set[str]:
+def _or_in_use(type_: type[Object], attribute: str, snapshot: Snapshot, pod: Pod) -> set[str]:
     """Where the objects cannot be read, a pod that exists shows that its own does."""
-    if type_ and type_.__name__ in snapshot.known:
+    if type_.__name__ in snapshot.known:
         return _objects(type_, snapshot, pod)
     return {getattr(other.spec, attribute) for other in snapshot.pods_in(pod.namespace)} - {""}
 
@@ -210,7 +208,7 @@ _REFERENCES = (
         "service account",
         PodSpec,
         "service_account_name",
-        partial(_or_in_use, None, "service_account_name"),
+        partial(_or_in_use, ServiceAccount, "service_account_name"),
         "ServiceAccount",
     ),
     _Reference("claim", ClaimSource, "claim_name", _claims),

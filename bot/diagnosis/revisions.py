@@ -11,7 +11,7 @@ from bot.model.base import Labels, OwnerReference
 from bot.model.memo import memoized
 from bot.model.pods import Pod, PodStatus
 from bot.model.podspec import PodSpec, requests_of
-from bot.model.workloads import Controller, ReplicaSet, Template
+from bot.model.workloads import Controller, DaemonSet, ReplicaSet, Template
 from bot.simulate.pod_defaults import admitted, with_classes, without_merged_label_keys
 
 REVISION_LABELS = {"pod-template-hash", "controller-revision-hash"}
@@ -82,7 +82,9 @@ def _from_template(context: WorkloadContext) -> Pod:
     template = next(written, None) or Template()
     spec = with_classes(admitted(template.spec, snapshot, context.namespace), snapshot)
     labels = template.metadata.labels
-    if maker and maker.status.update_revision:
+    if isinstance(maker, DaemonSet) and maker.status.updated_number_scheduled < len(context.placed):
+        labels = Labels(labels | {"controller-revision-hash": "next"})
+    elif maker and maker.status.update_revision:
         labels = Labels(labels | {"controller-revision-hash": maker.status.update_revision})
     reference = OwnerReference(*owner, controller=True)
     return Pod(

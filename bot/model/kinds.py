@@ -20,6 +20,7 @@ from bot.model.policies import (
     PriorityClass,
     RuntimeClass,
     Service,
+    ServiceAccount,
     ValidatingWebhookConfiguration,
 )
 from bot.model.quantities import Resources, parse_quantity
@@ -163,6 +164,7 @@ KINDS = {
         _optional("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", PodDisruptionBudget),
         _optional("PodMetrics", "metrics.k8s.io/v1beta1", "pods", PodMetrics, watchable=False),
         _optional("Service", "v1", "services", Service),
+        _optional("ServiceAccount", "v1", "serviceaccounts", ServiceAccount),
         _optional_cluster_wide(
             "PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", PriorityClass
         ),

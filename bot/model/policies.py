@@ -75,6 +75,11 @@ class RuntimeClass(Object, frozen=True):
     scheduling: Scheduling = Scheduling()
 
 
+class ServiceAccount(Object, frozen=True):
+    def slim(self) -> Self:
+        return type(self)(Metadata(self.name, interned(self.namespace), labels=NO_LABELS))
+
+
 class ServiceSpec(KubeStruct, frozen=True):
     selector: Labels = field(default_factory=Labels)
 

@@ -88,6 +88,7 @@ class ControllerSpec(JobSpec, frozen=True):
 class ControllerStatus(KubeStruct, frozen=True):
     conditions: tuple[Condition, ...] = ()
     desired_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
     succeeded: int = 0
     current_revision: str = ""
     update_revision: str = ""

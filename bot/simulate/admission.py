@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bot.model.pods import Pod
 from bot.model.podspec import Container
-from bot.model.policies import SYSTEM_PRIORITIES, PriorityClass, RuntimeClass
+from bot.model.policies import SYSTEM_PRIORITIES, PriorityClass, RuntimeClass, ServiceAccount
 from bot.model.snapshot import Snapshot
 from bot.model.workloads import LimitRange, ResourceQuota
 
@@ -57,6 +57,11 @@ def violations(snapshot: Snapshot, pod: Pod) -> Iterator[Violation]:
             and not snapshot.get(type_, wanted)
         ):
             yield Missing(type_.__name__, wanted)
+    # Every namespace has this one, so without it the others were not read either.
+    if snapshot.get(ServiceAccount, "default", pod.namespace):
+        account = pod.spec.service_account_name or "default"
+        if not snapshot.get(ServiceAccount, account, pod.namespace):
+            yield Missing("ServiceAccount", account)
     quotas = [one for one in snapshot.all(ResourceQuota, pod.namespace) if one.covers(pod.spec)]
     for container in pod.spec.all_containers:
         asked = container.resources

@@ -122,3 +122,9 @@ def is_about_zone(blocker: Blocker) -> bool:
         case AntiAffinityConflict():
             return blocker.topology_key == ZONE
     return isinstance(blocker, PodAffinityUnmet) and blocker.term.topology_key == ZONE
+
+
+def too_big_for_all(nodes: NodeTable, pod: Pod) -> set[str]:
+    """The resources of which the pod asks for more than any node has."""
+    asked = pod.requests.items() if nodes else ()
+    return {key for key, amount in asked if nodes.by_size(key).below(amount) == nodes.all}

@@ -17,7 +17,7 @@ from bot.model.snapshot import Snapshot
 def nodes_of_pool(nodes: NodeTable, host: Node) -> Mask:
     """The nodes that have no pool label count as one pool."""
     if key := next(filter(host.labels.get, POOL_LABELS), None):
-        return nodes.domains(key)[host.labels[key]]
+        return nodes.domains(key).get(host.labels[key], 0)
     return nodes.all & ~union(map(nodes.labelled, POOL_LABELS))
 
 

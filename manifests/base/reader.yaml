@@ -35,7 +35,7 @@ rules:
     verbs: [list, watch]
   # The rest is optional: without a rule, answers say less, and `pending-bot doctor` says what.
   - apiGroups: [""]
-    resources: [services]
+    resources: [serviceaccounts, services]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]

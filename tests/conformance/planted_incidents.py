@@ -187,7 +187,13 @@ def node_drained(cluster):
     healthy = [cluster.nodes(), [deployment("web", cluster.count, affinity=apart_from("web"))]]
     change = ["kubectl drain n1 --force"]
     return Incident(
-        healthy, change, ChangeKind.NODE_DRAINED, ["n1"], FixKind.ADD_NODES, cluster.count
+        healthy,
+        change,
+        ChangeKind.NODE_DRAINED,
+        ["n1"],
+        FixKind.REPAIR_NODE,
+        cluster.count,
+        "kubectl uncordon n1",
     )
 
 

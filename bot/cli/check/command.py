@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from bot.check import foresee, foresee_drain
@@ -24,7 +25,7 @@ def check_manifests(
 ) -> int:
     if "-" in files and "-" in source.recordings:
         raise UserError("Standard input can be read only once: give -f or --from a file.")
-    policy = load_settings().policy
+    policy = replace(load_settings().policy, kube_context=source.context)
     given = read_manifests(
         files, lambda: (namespace or source.default_namespace or "default").lower()
     )
@@ -41,14 +42,14 @@ def check_manifests(
         workloads = with_dry_runs(workloads, given, snapshot, connection, notes.append)
     manifests = [*given.objects, *(workload.manifest for workload in workloads)]
     forecasts = foresee(snapshot, manifests, now, policy) + given.unreadable
-    forecasts = with_refusals(forecasts, given, snapshot, source.accounts, connection, notes.append)
+    forecasts = with_refusals(forecasts, given, snapshot, connection, notes.append)
     passes = all(forecast.passes(strict) for forecast in forecasts)
     report.of_deploy(forecasts, given.skipped_kinds, notes, output, strict)
     return 0 if passes else 1
 
 
 def check_drain(source: SnapshotSource, choices: Sequence[str], output: str, strict: bool) -> int:
-    policy = load_settings().policy
+    policy = replace(load_settings().policy, kube_context=source.context)
     snapshot, now = source.read()
     _require_whole(source, snapshot, now)
     drain = foresee_drain(snapshot, choices, now, policy)

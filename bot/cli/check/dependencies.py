@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from bot.check.forecast import Forecast, Outlook
 from bot.cli.check.custom_kinds import Document, group_of
 from bot.cli.check.manifests import Manifests
 from bot.cli.check.object_quotas import ObjectQuotas
 from bot.diagnosis.issue import Workload
-from bot.diagnosis.preflight import Forecast, Outlook
 from bot.diagnosis.text import Text, name, say
 from bot.model import KINDS, KubeObject, Snapshot
-from bot.model.base import Key
 from bot.model.storage import Claim
 from bot.model.workloads import Controller, StatefulSet
 
@@ -61,13 +60,12 @@ def with_refusals(
     forecasts: list[Forecast],
     given: Manifests,
     live: Snapshot,
-    accounts: frozenset[Key],
     connection: "Connection | None",
     note: Callable[[str], None],
 ) -> list[Forecast]:
     """Fails each workload that needs a refused object. Any other such object gets its own line.
 
-    `accounts` are a dump's ServiceAccounts. Without a connection, only quotas are counted.
+    Without a connection, only quotas are counted.
     """
     by_name = {(one.namespace, one.workload): one for one in forecasts}
     claims = [made for made in given.objects if isinstance(made, Claim)]
@@ -87,15 +85,6 @@ def with_refusals(
     new, refused = _dry_runs(documents, live, connection, note) if connection else (set(), {})
     new |= {one for one in documents if _is_absent(one, live)}
     refused = _over_quota([one for one in documents if one in new], claims, given, live) | refused
-    # Every namespace has an account named default, so a dump with that one has listed them.
-    refused |= {
-        one: say("does not exist")
-        for one in needed - documents.keys()
-        if one.kind == _ACCOUNT
-        and one.name
-        and (one.namespace, "default") in accounts
-        and (one.namespace, one.name) not in accounts
-    }
 
     def failed(key: tuple[str, Workload], pods: int, cause: ObjectName) -> Forecast:
         text = say("The {} {} {}.", cause.kind, name(cause.name), refused[cause])

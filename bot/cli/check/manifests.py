@@ -22,6 +22,7 @@ _APPLIED_OPTIONAL_KINDS = {
     "ResourceClaim",
     "ResourceClaimTemplate",
     "RuntimeClass",
+    "ServiceAccount",
 }
 
 

@@ -1,6 +1,6 @@
 """What a cause module returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class Finding:
     scheduler_said: Text = ()
     root: SharedCause | None = None
     hold: SuppressionReason | None = None
+    subjects: Collection[str] = ()  # the names and resources that the failure is about
     evidence: tuple[object, ...] = ()  # further facts, for which fixes/propose has fixes by type
     ruled_out: frozenset[FixKind] = frozenset()  # kinds of fix that would be wrong here
     changed: tuple[RecentChange, ...] = ()

@@ -113,10 +113,12 @@ def other_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
         "No scheduler has looked at the pod: it names the scheduler {}, which may not be running.",
         name(scheduler),
     )
+    hint = did_you_mean(context.snapshot, pod, "scheduler")
     summary = say("Start that scheduler, or take {} out of the pod.", name("schedulerName"))
     return Finding(
         Cause.NO_SCHEDULER,
-        joined([text, did_you_mean(context.snapshot, pod, "scheduler")]),
+        joined([text, hint]),
         [advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)],
-        root=SharedCause(f"no-scheduler:{scheduler}", headline),
+        root=None if hint else SharedCause(f"no-scheduler:{scheduler}", headline),
+        subjects=[scheduler],
     )

@@ -17,7 +17,7 @@ from bot.diagnosis.causes.deadlocks import serves_webhook, webhook_deadlock
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kubelet_refusals import kubelet_refusals, refused_by_kubelet
 from bot.diagnosis.causes.kueue.held import suspended
-from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
+from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Tier, Workload
 from bot.diagnosis.owners import CONTROLLERS
 from bot.diagnosis.phrases import namespace_name, quote
 from bot.diagnosis.shell import kubectl
@@ -30,7 +30,7 @@ from bot.model.pods import Pod
 from bot.model.podspec import Container, Requirements, requests_of
 from bot.model.quantities import MI, Resources, is_bytes, parse_quantity
 from bot.model.snapshot import memoized_by_namespace
-from bot.model.workloads import Controller, QuotaStatus, ResourceQuota
+from bot.model.workloads import Controller, QuotaStatus, ResourceQuota, has_surge
 from bot.simulate.admission import Missing
 from bot.simulate.pod_defaults import admitted
 from bot.simulate.quotas import quota_usage
@@ -38,6 +38,7 @@ from bot.simulate.quotas import quota_usage
 _QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
 _UNANSWERED = re.compile(r'failed calling webhook "([^"]+)"')
 _CITED = re.compile(r'(?:(?<="): | the request: )(.+)', re.DOTALL)
+_WITHIN_RANGE = "Bring the requests and limits within that range."
 _MISSING = {
     "ServiceAccount": r"error looking up service account [^/\s]+/([^:\s]+)",
     "PriorityClass": r"no PriorityClass with name (\S+) was found",
@@ -90,13 +91,13 @@ _REFUSALS = (
     (
         r"(?:minimum|maximum) (\S+) usage per \w+ is (\S+), but (limit|request) is ([\w.]*\w)",
         "the namespace's LimitRange bounds {} at {}, and their {} is {}",
-        "Bring the requests and limits within that range.",
+        _WITHIN_RANGE,
         FixOwner.TEAM,
     ),
     (
         r"(?:minimum|maximum) (\S+) usage per \w+ is ([\w.]*\w)",
         "their {} is outside the namespace's LimitRange, whose bound is {}",
-        "Bring the requests and limits within that range.",
+        _WITHIN_RANGE,
         FixOwner.TEAM,
     ),
     (
@@ -198,6 +199,10 @@ def missing_pods(snapshot: Snapshot, namespace: str) -> Iterator[MissingPods]:
             ):
                 owner = Workload(kind, controller.name)
                 missing = controller.desired - _made(snapshot, namespace)[owner]
+                if kind == "DaemonSet" and has_surge(controller):  # Its old pods stay meanwhile.
+                    missing = max(
+                        missing, controller.desired > controller.status.updated_number_scheduled
+                    )
                 if missing > 0:
                     yield MissingPods(owner, missing, *found)
 
@@ -327,7 +332,13 @@ def refusal(
             if match := re.search(pattern, message):
                 why, fix = (
                     say(wording, *map(name, match.groups())),
-                    advice(FixKind.CORRECT_SPEC, say(next_step), owner),
+                    # Where the LimitRange can be read, there is a plan with numbers.
+                    advice(
+                        FixKind.CORRECT_SPEC,
+                        say(next_step),
+                        owner,
+                        tier=Tier.MAKE_ROOM if next_step is _WITHIN_RANGE else None,
+                    ),
                 )
                 # A policy says after a colon what it objects to.
                 if cited := _CITED.match(message, match.end()):
@@ -339,7 +350,13 @@ def refusal(
         for kind, pattern in _MISSING.items()
         if (found := re.search(pattern, message))
     )
-    return Finding(Cause.NOT_CREATED, text, [fix], scheduler_said=said, evidence=tuple(absent))
+    words = re.findall(r"[\w./-]*\w", message)
+    subjects = {*words, *(word.removeprefix("requests.").removeprefix("limits.") for word in words)}
+    evidence = tuple(absent)
+    subjects |= {one.name for one in evidence}
+    return Finding(
+        Cause.NOT_CREATED, text, [fix], scheduler_said=said, subjects=subjects, evidence=evidence
+    )
 
 
 def _exceeded(quota: str, *lists: str) -> ExceededQuota:

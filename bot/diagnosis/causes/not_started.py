@@ -1,6 +1,7 @@
 """A pod that has a node, and has not started."""
 
 import re
+from dataclasses import replace
 from datetime import datetime
 
 from bot.diagnosis.advice import Advice, advice
@@ -90,6 +91,8 @@ def not_started(context: WorkloadContext, pod: Pod) -> Finding:
         return Finding(
             Cause.CONFIGURATION, text, evidence=(slip,), notes=(found.text,) if found else ()
         )
+    if found and found.cause is Cause.VOLUME:
+        found = replace(found, subjects=pod.claim_names)
     return found or _starting(context, pod)
 
 
@@ -188,12 +191,17 @@ def _image(
     for pattern, why, step in _PULL_ERRORS:
         if re.search(pattern, said):
             fix = _describe(context, pod, say(step), FixOwner.TEAM)
-            return Finding(Cause.IMAGE, say("{}: {}.", cannot, why), [fix])
+            return Finding(Cause.IMAGE, say("{}: {}.", cannot, why), [fix], subjects=[image])
     # The kubelet wraps the runtime's error, so the reason comes last.
     reasons = [failure.rpartition(": ")[2].rstrip(".") for failure in latest if ": " in failure]
     quoted = [quote(reason, context.snapshot, 200) for reason in reasons]
     text = say("{}.", joined([cannot, *quoted], ": "))
-    return Finding(Cause.IMAGE, text, [_describe(context, pod, say(_CHECK_NAME), FixOwner.TEAM)])
+    return Finding(
+        Cause.IMAGE,
+        text,
+        [_describe(context, pod, say(_CHECK_NAME), FixOwner.TEAM)],
+        subjects=[image],
+    )
 
 
 def _init_failure(

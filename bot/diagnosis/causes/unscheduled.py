@@ -92,6 +92,7 @@ def from_verdict(snapshot: Snapshot, message: str, *remarks: Text) -> Finding:
             for step in (main, *map(meaning, reasons[1:]))
         ],
         hold=SuppressionReason.QUEUED if main.cause is Cause.QUEUED else None,
+        subjects={word for one in reasons for word in (one.resource, one.subject) if word},
     )
 
 

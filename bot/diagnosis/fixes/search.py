@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.autoscalers.dispatch import with_autoscaler
 from bot.diagnosis.causes.no_fit import no_fit
@@ -26,6 +28,9 @@ from bot.diagnosis.issue import FixKind
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.revisions import is_mid_rollout
 from bot.model.quantities import is_device
+from bot.model.store import fork
+from bot.model.workloads import Controller
+from bot.simulate.feasibility import too_big_for_all
 from bot.simulate.node_pools import pool_fits
 from bot.simulate.scheduler import does_work
 
@@ -82,8 +87,7 @@ class Search:
                 self._offer(plan, outcome, [GROW])
             yield Found(plan, changes, outcome)
             return
-        # A rollback gives one known template, so an edit cannot be added to it.
-        if len(plan) >= _MOST_CANDIDATES or plan[0].kind is FixKind.ROLL_BACK or GROW in plan:
+        if len(plan) >= _MOST_CANDIDATES or GROW in plan:
             return
         self._offer(plan, outcome, self._candidates(plan, outcome))
         if max(part.rank for part in plan) <= Rank.MORE_ROOM and _is_nearer(outcome, before):
@@ -112,10 +116,15 @@ class Search:
         self, plan: Combination, changes: list[Change], outcome: Outcome
     ) -> Iterator[Found]:
         """Diagnoses what is left, as it would be diagnosed once these changes were made."""
-        if not (left := outcome.no_node):
+        if not (left := outcome.no_node) or left.fit.open_nodes:
             return
+        context = outcome.context
+        if not context.unscheduled:  # Admission has made none yet.
+            made = structs.replace(left.pod, created=context.now)
+            context = replace(context, snapshot=fork(context.snapshot, [made]))
+            left = PodFit(made, left.overlay, context)
         finding = with_autoscaler(left, no_fit(left, trusted=False) if left.nodes else no_nodes())
-        steps = [step for step in proposals_for(outcome.context, finding) if self._is_allowed(step)]
+        steps = [step for step in proposals_for(context, finding) if self._is_allowed(step)]
         self._offer(
             plan,
             outcome,
@@ -135,6 +144,7 @@ class Search:
                 and all(part.identity != candidate.identity for part in plan)
                 and (candidate is GROW or self._is_allowed(candidate))
                 and not _enters_reserved_pool(plan, candidate)
+                and not _edits_rollback(plan, candidate)
             ):
                 self._seen.add(key)
                 heapq.heappush(
@@ -170,13 +180,15 @@ def _is_nearer(after: Outcome, before: Outcome) -> bool:
 
 
 def _short_of(left: PodFit) -> set[str]:
-    """The resources of which the pod asks for more than any node has."""
-    nodes = left.nodes
-    return {
-        key
-        for key, asked in left.pod.requests.items()
-        if nodes.by_size(key).below(asked) == nodes.all
-    }
+    return too_big_for_all(left.nodes, left.pod)
+
+
+def _edits_rollback(plan: Combination, candidate: Candidate) -> bool:
+    """A rollback gives one known template, so only other objects may change beside it."""
+    if not plan or plan[0].kind is not FixKind.ROLL_BACK:
+        return bool(plan) and candidate.kind is FixKind.ROLL_BACK
+    change = candidate.step(0)
+    return bool(change.edit) or any(isinstance(one.target, Controller) for one in change.edits)
 
 
 def _enters_reserved_pool(plan: Combination, candidate: Candidate) -> bool:

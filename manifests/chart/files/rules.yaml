@@ -10,6 +10,7 @@ namespaced:
       - pods
       - replicationcontrollers
       - resourcequotas
+      - serviceaccounts
       - services
     verbs: [list, watch]
   - apiGroups: [apps]

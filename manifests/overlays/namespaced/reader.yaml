@@ -11,6 +11,7 @@ rules:
       - pods
       - replicationcontrollers
       - resourcequotas
+      - serviceaccounts
       - services
     verbs: [list, watch]
   - apiGroups: [apps]

@@ -150,6 +150,7 @@ def _names(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
             (Cause.NO_SCHEDULER, "scheduler", ""): spec.scheduler_name,
             (Cause.NOT_CREATED, "priority class", ""): spec.priority_class_name,
             (Cause.NOT_CREATED, "runtime class", ""): spec.runtime_class_name,
+            (Cause.NOT_CREATED, "service account", ""): spec.service_account_name,
         }
         found |= {(Cause.IMAGE, "image", one.name): one.image for one in spec.all_containers}
         found |= {
@@ -171,7 +172,7 @@ def _names(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
                 if was
                 else say("added the {} {}", what, name(value))
             )
-            yield Difference([cause], text, subject=value)
+            yield Difference([cause], text, subject="" if cause is Cause.INIT_CONTAINER else value)
 
 
 def _not_in(items: Iterable[T], others: Collection[T]) -> list[T]:

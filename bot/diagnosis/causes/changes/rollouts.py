@@ -25,13 +25,14 @@ from bot.diagnosis.phrases import pod_name
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.revisions import Revision, current_pod
 from bot.diagnosis.shell import delete_pending
-from bot.diagnosis.text import Text, joined, listed, plain, say
+from bot.diagnosis.text import Text, joined, listed, say
 from bot.fit.filters import feasible_nodes
 from bot.fit.node_resources_fit import ResourceShortage
 from bot.fit.placement import place
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.workloads import Deployment, StatefulSet
+from bot.simulate.feasibility import too_big_for_all
 from bot.simulate.pod_defaults import admitted
 from bot.simulate.quotas import Quotas
 
@@ -154,18 +155,18 @@ def _compare(
     old, new = _admitted(context, previous.template, template)
     found = differences(old, new)
     if finding.no_fit is None:
-        said = plain(finding.text)
         bearing = [
             one
             for one in found
-            if finding.cause in one.causes
-            and (one.subject in said or finding.cause is Cause.INIT_CONTAINER)
+            if finding.cause in one.causes and (not one.subject or one.subject in finding.subjects)
         ]
+        current = current_pod(context)
+        pod = pod_of(context, current, previous, reverted(current.spec, old, new))
         is_quota = any(isinstance(fact, ExceededQuota) for fact in finding.evidence)
-        is_refused_too = is_quota and bool(
-            Quotas(context.snapshot).exceeded_by([current_pod(context).with_spec(old)])
-        )
-        return _Comparison(previous, bearing, bool(bearing) and not is_refused_too)
+        is_refused_too = is_quota and Quotas(context.snapshot).exceeded_by([pod])
+        # No quota would be of use to a pod that no node could hold.
+        is_to_blame = not is_refused_too or bool(too_big_for_all(context.snapshot.nodes, current))
+        return _Comparison(previous._replace(pod=pod), bearing, bool(bearing and is_to_blame))
     pod_fit = finding.no_fit.pod_fit
     blockers = pod_fit.fit.blockers
     causes = {EXPLAINERS[type(blocker)].cause for blocker in blockers}

@@ -68,7 +68,9 @@ def describe_nodes(snapshot: Snapshot, nodes: Sequence[NodeTemplate]) -> Text:
     """Nodes of one pool. A model is named where the pool's name does not tell their size."""
     pool, table = pool_of(nodes[0].node), snapshot.nodes
     members = nodes_of_pool(table, nodes[0].node)
-    if pool and members == table.by_size("memory").top(members) & table.by_size("cpu").top(members):
+    if nodes[0].node_pool or (
+        pool and members == table.by_size("memory").top(members) & table.by_size("cpu").top(members)
+    ):
         return say("{} to the pool {}", _in_zones(nodes), name(pool))
     alike: dict[tuple[str, str], int] = Counter(
         (one.model, one.zone * one.is_moved) for one in nodes

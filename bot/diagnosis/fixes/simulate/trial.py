@@ -10,7 +10,7 @@ from msgspec import structs
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.not_created import ExceededQuota
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.demand import demand_of, live_groups, own_demand
+from bot.diagnosis.demand import beside_others, demand_of, live_groups, own_demand
 from bot.diagnosis.fixes.candidate import Change, combined_edit
 from bot.diagnosis.fixes.propose.room import kind_for, room_for
 from bot.diagnosis.issue import FixKind
@@ -135,6 +135,7 @@ class Trials:
         if not (demand and all(map(may_add, demand.nodes))):
             self._count(rollout, orders=4)
             demand = own_demand(start, rollout, groups, may_add)
+            demand = beside_others(self._context, demand) if grows else demand
         room = room_for(snapshot, demand.nodes) if demand else []
         if not demand or bool(room) != grows:
             return played or Outcome(context, pod, no_node=PodFit(pod, start, context))
@@ -176,11 +177,7 @@ class Trials:
             pod.spec.priority_class_name,
             pod.spec.runtime_class_name,
         )
-        reported = (
-            one
-            for one in self.missing
-            if one.name in named and one.kind not in context.snapshot.known
-        )
+        reported = (one for one in self.missing if one.name in named)
         found = [*violations(context.snapshot, pod)]
         # What a pod has passed already does not stop it, and what is injected is not seen whole.
         passed = violations(self._base, self._model) if context.stuck else ()

@@ -297,7 +297,8 @@ def _in_storage_class(snapshot: Snapshot, claim: Claim) -> Iterator[Slip]:
         )
         edits = [*makers]
         claims = alike if edits else [claim]
-        edits += (Edit(one, {("spec", "storageClassName"): meant}, remakes=True) for one in claims)
+        remade = partial(Edit, remakes=True, by_controller=bool(edits))
+        edits += (remade(one, {("spec", "storageClassName"): meant}) for one in claims)
         yield Slip("storage class", meant, edits=tuple(edits))
 
 

@@ -12,6 +12,7 @@ from bot.model.edits import Edit
 from bot.model.kinds import kind_of
 from bot.model.pods import Pod
 from bot.model.snapshot import Snapshot
+from bot.model.storage import Claim
 
 _KUBECTL = Span(Role.PROGRAM, "kubectl")
 _CONTEXT_FLAGS = {"kubectl": "--context", "helm": "--kube-context", "flux": "--context"}
@@ -42,12 +43,16 @@ def in_turn(*lines: Text) -> Text:
     return joined(lines, " && ")
 
 
-def if_unchanged(snapshot: Snapshot, kind: str, key: Key, uid: str) -> Text:
-    """Fails once another object has taken this one's name, so that a second run harms nothing."""
+def only_if(snapshot: Snapshot, kind: str, key: Key, path: str, value: str) -> Text:
+    """Fails unless the object's field has that value, so that a second run harms nothing."""
     namespace, object_name = key
-    test = f"--for=jsonpath={{.metadata.uid}}={uid}"
-    words = "-n", namespace, "wait", f"{kind}/{object_name}", test, "--timeout=0"
-    return kubectl(snapshot, *words) if uid else ()
+    words = "-n", namespace, "wait", f"{kind}/{object_name}", f"--for=jsonpath={{{path}}}={value}"
+    return kubectl(snapshot, *words, "--timeout=0") if value else ()
+
+
+def if_unchanged(snapshot: Snapshot, kind: str, key: Key, uid: str) -> Text:
+    """Fails once another object has taken this one's name."""
+    return only_if(snapshot, kind, key, ".metadata.uid", uid)
 
 
 def remake(
@@ -65,7 +70,7 @@ def remake(
         if_unchanged(snapshot, kind, key, uid),
         say("saved=$(mktemp {})", shlex.quote(f"./{kind}-{object_name}.XXXXXX")),
         say('{} | {} > "$saved"', here("get", kind, object_name, "-o", "json"), changed),
-        here("delete", kind, object_name, "--cascade=orphan"),
+        here("delete", kind, object_name, "--cascade=orphan", "--timeout=90s"),
         *between,
         say('{} "$saved"', here("create", "-f")),
         say('rm "$saved"'),
@@ -90,7 +95,16 @@ def command_for(snapshot: Snapshot, edit: Edit) -> Text:
     resource_name = kind.name.lower() if kind.built_in else kind.resource
     patch = merge or edit.json_patch
     if edit.remakes:
-        return remake(snapshot, resource_name, target.key, target.metadata.uid, patch)
+        # A claim that has been bound meanwhile may hold data.
+        is_empty = only_if(
+            snapshot, "pvc", target.key, ".status.phase", "Pending" * isinstance(target, Claim)
+        )
+        delete = "-n", target.namespace, "delete", resource_name, target.name, "--wait=false"
+        if edit.by_controller:
+            return in_turn(is_empty, kubectl(snapshot, *delete))
+        return in_turn(
+            is_empty, remake(snapshot, resource_name, target.key, target.metadata.uid, patch)
+        )
     where = ("-n", target.namespace) if kind.namespaced else ()
     form = "--type=merge" if merge else "--type=json"
     return kubectl(

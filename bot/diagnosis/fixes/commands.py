@@ -112,7 +112,12 @@ class Commands:
                 "rollout", "undo", f"{kind}/{name}", f"--to-revision={revision.number}"
             )
             yield from self._stuck_pods_that_stay()
-        if not patch or revision:
+        if revision:
+            return
+        if not patch:
+            # Before 1.27 a StatefulSet makes claims only for a new pod.
+            if any(edit.by_controller for change in self._changes for edit in change.edits):
+                yield from self._stuck_pods_that_stay()
             return
         if patch.keys() == {"replicas"}:
             yield self._kubectl("scale", kind, name, f"--replicas={patch['replicas']}")

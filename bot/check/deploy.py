@@ -232,7 +232,7 @@ def _forecast(
         context.workload,
         proposal.wanted,
         outlook,
-        finding.text,
+        finding.in_full,
         tuple(fixes_for(context, finding)),
         unchecked=proposal.unchecked,
     )

@@ -160,5 +160,5 @@ def _forecast(pod_fit: DisplacedFit, pods: int, is_certain: bool, growth: Autosc
         pool, outlook, text = new
     else:
         outlook = Outlook.STUCK if is_certain else Outlook.MAY
-        text = no_fit(pod_fit, trusted=False).text if pod_fit.intended else only_there(pod_fit)
+        text = no_fit(pod_fit, trusted=False).in_full if pod_fit.intended else only_there(pod_fit)
     return Forecast(context.namespace, context.workload, pods, outlook, text, pool=pool)

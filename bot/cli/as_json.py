@@ -7,6 +7,7 @@ from itertools import islice
 from bot.capacity.pools import Pool
 from bot.check import Drain, Forecast
 from bot.diagnosis import Fix, Issue
+from bot.diagnosis.incidents import incidents_among
 from bot.diagnosis.issue import Holder
 from bot.diagnosis.scheduler_reasons import describe_reason
 from bot.diagnosis.text import plain
@@ -15,6 +16,32 @@ from bot.parser import Verdict
 from bot.tracking.report import Report, Total
 
 Document = dict[str, object]
+
+
+def explanation_json(
+    issues: Sequence[Issue], most_nodes: int | None, most_fixes: int | None
+) -> Document:
+    incidents = incidents_among(issues)
+    ids = {id(member): incident.id for incident in incidents for member in incident.members}
+    return {
+        "issues": [
+            issue_json(one, most_nodes, most_fixes) | {"incident": ids.get(id(one))}
+            for one in issues
+        ],
+        "incidents": [
+            {
+                "id": incident.id,
+                "severity": incident.level,
+                "cause": plain(incident.root.headline),
+                "members": [
+                    {"namespace": one.namespace, "workload": one.workload._asdict()}
+                    for one in incident.members
+                ],
+                "fixes": [*map(_fix_json, islice(incident.fixes(), most_fixes))],
+            }
+            for incident in incidents
+        ],
+    }
 
 
 def issue_json(issue: Issue, most_nodes: int | None, most_fixes: int | None) -> Document:

@@ -5,12 +5,14 @@ from datetime import datetime
 
 import click
 
-from bot.cli.as_json import issue_json
+from bot.cli.as_json import explanation_json
 from bot.cli.source import SnapshotSource
 from bot.cli.terminal import Terminal, printable
 from bot.cluster.errors import ForbiddenError
 from bot.config import load_settings
 from bot.diagnosis import Audience, Issue, diagnose
+from bot.diagnosis.incidents import incidents_among
+from bot.diagnosis.remarks import remarks_on
 from bot.diagnosis.text import counted, joined, listed, name, plain, say
 from bot.model import Snapshot, UserError
 from bot.names import Lookup, Names
@@ -59,8 +61,7 @@ def explain_stuck(
         few = everywhere or len(snapshot.nodes) > _MOST_NODES_LISTED
         brief = everywhere and len(issues) > _MOST_ISSUES_IN_FULL
         most_nodes, most_fixes = _NEAREST_FEW if few else None, 1 if brief else None
-        documents = [issue_json(issue, most_nodes, most_fixes) for issue in issues]
-        click.echo(json.dumps({"issues": documents}, indent=2))
+        click.echo(json.dumps(explanation_json(issues, most_nodes, most_fixes), indent=2))
     elif output == "slack":
         from bot.slack.preview import answer_payload
 
@@ -68,6 +69,12 @@ def explain_stuck(
         click.echo(json.dumps(payload, indent=2))
     else:
         _print(issues, [*map(str, lookup.targets)] or sorted(snapshot.scope or ()), now)
+        for remark in (
+            ()
+            if issues
+            else remarks_on(snapshot, now, namespaces or snapshot.namespaces, lookup.covers)
+        ):
+            Terminal().line(remark, "yellow")
     if not namespaces and snapshot.scope is not None:
         click.echo("I see the pods of only some namespaces, so others were not checked.", err=True)
     return 1 if issues else 0
@@ -120,10 +127,15 @@ def _print(issues: list[Issue], places: list[str], now: datetime) -> None:
     stuck = counted(sum(issue.stuck for issue in issues), "pod")
     terminal.line(say("{} stuck in {}", stuck, where), "bold")
     brief = len(issues) > _MOST_ISSUES_IN_FULL
+    incidents = {id(member): one for one in incidents_among(issues) for member in one.members}
     for issue in issues:
-        terminal.issue(issue, now, with_namespace=len(places) != 1, brief=brief)
+        if (incident := incidents.get(id(issue))) is None:
+            terminal.issue(issue, now, with_namespace=len(places) != 1, brief=brief)
+        elif issue is incident.members[0]:
+            terminal.incident(incident, now)
     if len(issues) == 1 and issues[0].notes:
         terminal.line(joined(issues[0].notes), "dim", indent=2)
+    terminal.line(())
+    terminal.line(say("✔ is proven on a model of this cluster, and → is advice."), "dim")
     if brief:
-        terminal.line(())
         terminal.line(say("These are the best fixes. Name a namespace/workload for more."), "dim")

@@ -11,9 +11,10 @@ from rich.console import Console
 from bot.check import Forecast
 from bot.check.wording import verdict
 from bot.diagnosis import Fix, Issue, Severity, SuppressionReason
+from bot.diagnosis.incidents import Incident
 from bot.diagnosis.issue import Tier
 from bot.diagnosis.panels import Panel
-from bot.diagnosis.text import Role, Span, Text, duration, joined, plain, say
+from bot.diagnosis.text import Role, Span, Text, counted, duration, joined, plain, say
 
 _STYLES = {
     Role.AMOUNT: "bold",
@@ -60,11 +61,27 @@ class Terminal:
             duration(now - issue.since),
             _HOLDS[issue.hold] if issue.hold else "",
         ]
-        title = f"{issue.namespace}/" * with_namespace + issue.workload.name
+        title = f"{issue.namespace}/" * with_namespace + issue.known_as
         self._console.print()
         self._heading("●", _COLOURS[issue.level], title, facts)
         self.line(issue.explanation, indent=2)
         self._fixes(islice(issue.fixes(), 1 if brief else None))
+
+    def incident(self, incident: Incident, now: datetime) -> None:
+        members, headline = incident.members, incident.root.headline
+        since = min(issue.since for issue in members)
+        facts = [incident.level.capitalize(), duration(now - since)]
+        self._console.print()
+        self._heading("●", _COLOURS[incident.level], counted(len(members), "workload"), facts)
+        self.line(headline, indent=2)
+        for issue in members:
+            title = Span(Role.AMOUNT, f"{issue.namespace}/{issue.known_as}")
+            self.line(joined([title, issue.level.capitalize(), issue.impact], " · "), indent=4)
+            own = issue.explanation
+            self.line(
+                own[len(headline) + 1 :] if own[: len(headline)] == headline else own, "dim", 6
+            )
+        self._fixes(incident.fixes())
 
     def forecast(self, forecast: Forecast, strict: bool = False) -> None:
         title = f"{forecast.namespace}/{forecast.workload.name}"

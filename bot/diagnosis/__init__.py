@@ -2,6 +2,7 @@
 
 from bot.diagnosis.audience import Audience
 from bot.diagnosis.find_issues import diagnose
+from bot.diagnosis.incidents import Incident, incidents_among
 from bot.diagnosis.issue import (
     Cause,
     ChangeKind,
@@ -21,6 +22,7 @@ from bot.diagnosis.issue import (
 )
 from bot.diagnosis.owners import resolution_of, workloads_in
 from bot.diagnosis.policy import Policy
+from bot.diagnosis.remarks import remarks_on
 
 __all__ = [
     "Audience",
@@ -30,6 +32,7 @@ __all__ = [
     "FixKind",
     "FixOwner",
     "Holder",
+    "Incident",
     "Issue",
     "NodeReport",
     "Policy",
@@ -41,6 +44,8 @@ __all__ = [
     "Tier",
     "Workload",
     "diagnose",
+    "incidents_among",
+    "remarks_on",
     "resolution_of",
     "workloads_in",
 ]

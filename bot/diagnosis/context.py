@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from bot.diagnosis.issue import Workload
-from bot.diagnosis.owners import CONTROLLERS, controller_of, pods_by_workload
+from bot.diagnosis.owners import CONTROLLERS, controller_of, owner_chain, pods_by_workload
 from bot.diagnosis.policy import Policy
 from bot.diagnosis.text import duration
 from bot.fit import SnapshotOverlay
@@ -30,6 +30,10 @@ class WorkloadContext:
     owner_chain: tuple[Workload, ...]  # nearest owner first
     from_manifest: bool = False  # its pods do not exist yet, so no scheduler has seen them
     memo: Memo = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def key(self) -> tuple[str, Workload]:
+        return self.namespace, self.workload
 
     @property
     def workload(self) -> Workload:
@@ -76,6 +80,12 @@ class WorkloadContext:
     @property
     def is_ownerless(self) -> bool:
         return bool(self.pods) and all(pod.owner is None for pod in self.pods)
+
+    def of(self, pod: Pod) -> "WorkloadContext":
+        """That of another pod's workload."""
+        return WorkloadContext(
+            self.snapshot, self.now, self.policy, pod.namespace, owner_chain(self.snapshot, pod)
+        )
 
     def overlay_for(self, pod: Pod) -> SnapshotOverlay:
         overlay = SnapshotOverlay(self.snapshot, self.policy.scheduler_labels)

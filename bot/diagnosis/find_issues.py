@@ -17,13 +17,16 @@ from bot.diagnosis.causes.not_started import bound_since, not_started
 from bot.diagnosis.causes.unscheduled import from_verdict, scheduler_message, unscheduled
 from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.explanation import explained
+from bot.diagnosis.fixes.long_standing import long_standing_fixes_for
 from bot.diagnosis.fixes.render import fixes_for
 from bot.diagnosis.issue import Cause, Issue, StuckPod, SuppressionReason, Workload
-from bot.diagnosis.owners import controller_of, owner_chain, owners_from
+from bot.diagnosis.owners import controller_of, known_as, owner_chain, owners_from
 from bot.diagnosis.phrases import pod_names, quote
 from bot.diagnosis.policy import Policy
+from bot.diagnosis.roots import with_root
 from bot.diagnosis.severity import with_severity
-from bot.diagnosis.text import Role, Text, joined, say
+from bot.diagnosis.text import Role, Text, say
 from bot.diagnosis.unreadable_kinds import unread_note
 from bot.model import Snapshot
 from bot.model.base import EPOCH
@@ -118,25 +121,38 @@ def _without_cause(context: WorkloadContext, stuck: list[Pod], missing: list[Mis
         cause=Cause.UNKNOWN,
         explanation=(),
         hold=_suppression(context, stuck),
+        known_as=known_as(context.owner_chain),
+        long_standing_fixes=partial(long_standing_fixes_for, context),
     )
+
+
+def _findings(
+    context: WorkloadContext, stuck: list[Pod], missing: list[MissingPods]
+) -> list[tuple[list[Pod], Finding]]:
+    """The first leads, and has what changed."""
+    found = [(pods, _finding_for(context, pods[0])) for pods in _grouped_by_state(context, stuck)]
+    found += [([], uncreated.finding()) for uncreated in missing]
+    # Failures come first, so that a pod that is only starting hides none.
+    found.sort(key=lambda pair: pair[1].cause in _NOT_FAILING or pair[1].hold is not None)
+    (pods, lead), *rest = found
+    return [(pods, _or_as_it_is(context, lead, with_changes)), *rest]
 
 
 def _with_cause(
     context: WorkloadContext, outline: Issue, stuck: list[Pod], missing: list[MissingPods]
 ) -> Issue:
-    found = [(pods, _finding_for(context, pods[0])) for pods in _grouped_by_state(context, stuck)]
-    found += [([], uncreated.finding()) for uncreated in missing]
+    (_, lead), *_ = found = _findings(context, stuck, missing)
     nearest = next((finding.nearest_nodes for _, finding in found if finding.nearest_nodes), None)
-    # Failures come first, so that a pod that is only starting hides none.
-    found.sort(key=lambda pair: pair[1].cause in _NOT_FAILING or pair[1].hold is not None)
-    lead = _with_changes(context, found[0][1])
-    found[0] = found[0][0], lead
+    others = _other_causes(context, found)
+    if not outline.hold:
+        lead = _or_as_it_is(context, lead, partial(with_root, diagnose=_leading_finding))
+    explanation, left_out = explained(lead, others)
     issue = replace(
         outline,
         cause=lead.cause,
-        explanation=_explanation(context, found),
+        explanation=explanation,
         scheduler_said=lead.scheduler_said,
-        root=lead.root,
+        root=None if outline.hold is SuppressionReason.PLACEHOLDER else lead.root,
         hold=outline.hold or lead.hold,
         fixes=lambda: _logging_errors(context, partial(fixes_for, context, lead)),
         nearest_nodes=lambda most: (
@@ -144,7 +160,7 @@ def _with_cause(
         ),
         changed=lead.changed,
         holders=lead.holders,
-        notes=(*lead.notes, *unread_note(context.snapshot, lead.cause)),
+        notes=(*left_out, *lead.notes, *unread_note(context.snapshot, lead.cause)),
     )
     return issue if issue.hold is outline.hold else _assessed(context, issue)
 
@@ -175,8 +191,14 @@ def _finding_for(context: WorkloadContext, pod: Pod) -> Finding:
         return _fallback(context, pod, say("My own check of this pod failed."))
 
 
-def _with_changes(context: WorkloadContext, finding: Finding) -> Finding:
-    return next(_logging_errors(context, lambda: [with_changes(context, finding)]), finding)
+def _leading_finding(context: WorkloadContext) -> Finding:
+    return _findings(context, context.stuck, [])[0][1]
+
+
+def _or_as_it_is(
+    context: WorkloadContext, finding: Finding, add: Callable[[WorkloadContext, Finding], Finding]
+) -> Finding:
+    return next(_logging_errors(context, lambda: [add(context, finding)]), finding)
 
 
 def _fallback(context: WorkloadContext, pod: Pod, note: Text) -> Finding:
@@ -195,8 +217,8 @@ def _logging_errors(
         log.exception("Could not finish diagnosing %s/%s", context.namespace, context.workload.name)
 
 
-def _explanation(context: WorkloadContext, found: list[tuple[list[Pod], Finding]]) -> Text:
-    """The leading cause, then the others that really differ from it."""
+def _other_causes(context: WorkloadContext, found: list[tuple[list[Pod], Finding]]) -> list[Text]:
+    """Those that really differ from the leading one."""
     distinct: dict[object, tuple[list[Pod], Finding]] = {}
     for pods, finding in found:
         highlights = (span for span in finding.text if span.role in {Role.RESOURCE, Role.TAINT})
@@ -204,17 +226,13 @@ def _explanation(context: WorkloadContext, found: list[tuple[list[Pod], Finding]
         key = finding.cause, frozenset([*highlights, *lost]), bool(pods and pods[0].node_name)
         earlier, first = distinct.get(key, ([], finding))
         distinct[key] = earlier + pods, first
-    (_, lead), *others = list(distinct.values())[:_MOST_CAUSES]
-    return joined(
-        [lead.text]
-        + [
-            say("As for {}: {}", pod_names(pods, context.namespace), finding.text)
-            if pods
-            else finding.text
-            for pods, finding in others
-            if finding.cause is not Cause.IN_PROGRESS
-        ]
-    )
+    return [
+        say("As for {}: {}", pod_names(pods, context.namespace), finding.text)
+        if pods
+        else finding.text
+        for pods, finding in list(distinct.values())[1:_MOST_CAUSES]
+        if finding.cause is not Cause.IN_PROGRESS
+    ]
 
 
 def _since(context: WorkloadContext, pod: Pod) -> datetime:

@@ -104,6 +104,7 @@ class FixKind(StrEnum):
     RELAX_RULE = "relax-rule"
     RECREATE_VOLUME = "recreate-volume"
     FORCE_DELETE = "force-delete"
+    RETIRE = "retire"
 
 
 class Tier(StrEnum):
@@ -236,6 +237,9 @@ class Issue:
     holders: tuple[Holder, ...] = ()  # largest first; unlike the explanation, not redacted
     notes: tuple[Text, ...] = ()  # sentences for Details
     level: Severity = Severity.WARNING
+    known_as: str = ""  # the workload's name as its pods have it, for people
+    long_standing_fixes: Callable[[], list[Fix]] = field(default=list, compare=False)
+    """For a workload that no one seems to miss: to delete, suspend or ignore it."""
     impact: str = ""  # in a few words, such as "0 of 3 serving"
 
     @property

@@ -1,6 +1,7 @@
 """Which workload a pod belongs to."""
 
 import re
+from collections.abc import Sequence
 
 from bot.diagnosis.issue import Resolution, Workload
 from bot.model import KINDS, Snapshot
@@ -14,6 +15,7 @@ CONTROLLERS: dict[str, type[Controller]] = {
 }
 
 _GROUP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "dag_id")
+_SCALE_SET = "actions.github.com/scale-set-name"
 _HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _CRON_RUN = re.compile(r"(.+)-[23][0-9]{7}")  # a run is named for its minute since 1970
 
@@ -27,6 +29,8 @@ def owner_chain(snapshot: Snapshot, pod: Pod) -> tuple[Workload, ...]:
     """The pod's owners, nearest first. The last one names its issue."""
     if pod.owner is None or pod.owner.kind == "Node":
         return (Workload("Pod", _ownerless_group(pod)),)
+    if scale_set := pod.labels.get(_SCALE_SET):  # Each runner has an owner of its own.
+        return Workload(pod.owner.kind, pod.owner.name), Workload("AutoscalingRunnerSet", scale_set)
     owners = owners_from(snapshot, pod.namespace, Workload(pod.owner.kind, pod.owner.name))
     if len(owners) == 1 and not controller_of(snapshot, pod.namespace, owners[0]):
         return owners + _implied_owner(owners[0], pod)
@@ -104,3 +108,10 @@ def _implied_owner(unreadable: Workload, pod: Pod) -> tuple[Workload, ...]:
             if pod.labels.get(label) == suffix:
                 return (Workload(kind, name),)
     return ()
+
+
+def known_as(owners: Sequence[Workload]) -> str:
+    """An operator's resource is often named for its instance alone, and its pods for both."""
+    kind, own = owners[-1]
+    fuller = f"{kind.lower()}-{own}"
+    return fuller if any(owner.name == fuller for owner in owners) else own

@@ -4,15 +4,18 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from bot.conventions import pool_of
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.text import Piece, Role, Span, Text, joined, listed, name, node, say, taint
 from bot.fit.node_affinity import NAME_FIELD
 from bot.model import Snapshot
 from bot.model.memo import memoized
-from bot.model.nodes import HOSTNAME, Node
+from bot.model.node_masks import Mask
+from bot.model.nodes import HOSTNAME, ZONE, Node
 from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod
 from bot.model.selectors import Requirement
+from bot.simulate.pools import nodes_of_pool
 
 LONGEST_QUOTE = 1500
 
@@ -37,6 +40,20 @@ def node_names(hosts: Sequence[Node]) -> Text:
     return listed([node(host.name) for host in hosts])
 
 
+def some_nodes(nodes: NodeTable, among: Mask) -> Text:
+    """A few by name, and more by their pool and zone."""
+    if among.bit_count() <= 2 or (among.bit_count() == 3 and len(nodes) < 10):
+        return node_names([*nodes.members(among)])
+    first = nodes.first(among)
+    pool = (
+        name(pool_of(first)) if not among & ~nodes_of_pool(nodes, first) and pool_of(first) else ()
+    )
+    zones = nodes.domains_among(ZONE, among)
+    zone = say("in {}", name(zones[0])) if len(zones) == 1 < len(nodes.domains(ZONE)) else ()
+    example = () if pool or zone else say("such as {}", node(first.name))
+    return joined([f"{among.bit_count():,}", pool, "nodes", zone, example])
+
+
 def workload_name(namespace: str, workload: Workload, reader_namespace: str) -> Span:
     shown = workload.name if namespace == reader_namespace else f"{namespace}/{workload.name}"
     return Span(Role.NAME, shown, namespace)
@@ -57,6 +74,11 @@ def namespace_name(namespace: str) -> Span:
 def label(key: str, value: str) -> Span:
     spelled = f"{key}={value}"
     return node(spelled) if key in {HOSTNAME, NAME_FIELD} else name(spelled)
+
+
+def domain(key: str, value: str) -> Span:
+    """A value of a topology key. A zone's name says what it is."""
+    return name(value) if key == ZONE and len(value) > 2 else label(key, value)
 
 
 def requirement(rule: Requirement) -> Text:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
-from bot.conventions import PLATFORM_LABELS
+from bot.conventions import PLATFORM_LABELS, pool_of
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.phrases import label
-from bot.diagnosis.text import Text, joined, listed, node, resource, say
+from bot.diagnosis.phrases import label, node_names, some_nodes
+from bot.diagnosis.text import Text, joined, name, node, resource, say
 from bot.fit import Blocker
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.model.node_masks import Mask
 from bot.model.nodes import Node
 from bot.model.quantities import is_device
 from bot.simulate.feasibility import Feasibility
+from bot.simulate.pools import nodes_of_pool
 
 
 @dataclass(frozen=True)
@@ -78,22 +78,24 @@ class NodeGroup:
 
     @property
     def subject(self) -> Text:
-        names = listed(
-            [node(host.name) for host in islice(self.pod_fit.nodes.members(self.mask), 3)]
-        )
-        if self.size == 1:
-            return names
-        if self.mask != (self.pod_fit.intended or self.pod_fit.nodes.all):
-            example = node(self.first.name)
-            return names if self.size <= 3 else say("{} nodes such as {}", self.size, example)
+        nodes, is_few = self.pod_fit.nodes, self.size <= 3 and len(self.pod_fit.nodes) < 10
+        if self.size == 1 or self.mask != (self.pod_fit.intended or nodes.all):
+            return some_nodes(nodes, self.mask)
         quantifier = "both" if self.size == 2 else f"all {self.size:,}"
-        shown = say("({})", names) if self.size <= 3 else ()
+        shown = say("({})", node_names(self.members)) if is_few else ()
         return joined([quantifier, self.pod_fit.pool, "nodes", shown])
+
+    def which(self, host: Node) -> Text:
+        """Names the node of a figure, where there are so few that it tells something."""
+        return say(" ({})", node(host.name)) if len(self.pod_fit.nodes) < 10 else ()
 
     @property
     def any_member(self) -> Text:
         if self.mask == self.pod_fit.intended:
             return joined(["any", self.pod_fit.pool, "node"])
+        pool = pool_of(self.first)
+        if pool and not self.mask & ~nodes_of_pool(self.pod_fit.nodes, self.first):
+            return say("any open {} node", name(pool))
         return say("any of the {} nodes otherwise open to it", self.size)
 
 

@@ -14,7 +14,7 @@ from bot.model.podspec import PodSpec, requests_of
 from bot.model.workloads import Controller, DaemonSet, ReplicaSet, Template
 from bot.simulate.pod_defaults import admitted, with_classes, without_merged_label_keys
 
-REVISION_LABELS = {"pod-template-hash", "controller-revision-hash"}
+REVISION_LABELS = {"pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"}
 
 
 class Revision(NamedTuple):

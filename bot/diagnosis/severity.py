@@ -9,6 +9,7 @@ from bot.conventions import without_track
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Issue, Severity, SuppressionReason
 from bot.diagnosis.owners import controller_of, pods_by_workload
+from bot.diagnosis.revisions import REVISION_LABELS
 from bot.diagnosis.text import counted
 from bot.model.base import SeverityLimits
 from bot.model.pods import Pod
@@ -20,7 +21,6 @@ _MEANT_TO_WAIT = {
     SuppressionReason.PLACEHOLDER,
     SuppressionReason.QUEUED,
 }
-_REVISION_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ def _old_and_ready(context: WorkloadContext) -> int:
 
 
 def _revision(pod: Pod) -> tuple[object, ...]:
-    return pod.owner and pod.owner.name, *map(pod.labels.get, _REVISION_LABELS)
+    return pod.owner and pod.owner.name, *map(pod.labels.get, sorted(REVISION_LABELS))
 
 
 def _allowed_unavailable(context: WorkloadContext, desired: int) -> int:

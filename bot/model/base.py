@@ -60,6 +60,7 @@ class Annotations(KubeStruct, frozen=True):
     helm_namespace: str = field(default="", name="meta.helm.sh/release-namespace")
     argo_tracking_id: str = field(default="", name="argocd.argoproj.io/tracking-id")
     revision: str = field(default="", name="deployment.kubernetes.io/revision")
+    rollout_revision: str = field(default="", name="rollout.argoproj.io/revision")
     bind_completed: str = field(default="", name="pv.kubernetes.io/bind-completed")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
     kured_reboot: str = field(default="", name="weave.works/kured-reboot-in-progress")

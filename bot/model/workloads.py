@@ -150,11 +150,12 @@ class ControllerRevision(Object, frozen=True):
 
 def _past_metadata(metadata: Metadata) -> Metadata:
     """Only what identifies and dates a revision, since a workload keeps ten old ones."""
+    written = metadata.annotations
     return Metadata(
         metadata.name,
         interned(metadata.namespace),
         labels=NO_LABELS,
-        annotations=interned(Annotations(revision=metadata.annotations.revision)),
+        annotations=interned(Annotations(revision=written.revision or written.rollout_revision)),
         owner_references=interned(metadata.owner_references),
         creation_timestamp=metadata.creation_timestamp,
     )
@@ -164,7 +165,7 @@ def _past_template(template: Template | None) -> Template | None:
     if template is None:
         return None
     labels = template.metadata.labels.items()
-    kept = Labels((key, value) for key, value in labels if key != "pod-template-hash")
+    kept = Labels((key, value) for key, value in labels if not key.endswith("pod-template-hash"))
     # Revisions mostly differ in the image alone.
     spec = template.spec.with_containers(
         lambda one: intern_fields(one, "name", "ports", "resources")

@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from bot.conventions import CLOUD_GROUP_LABELS, is_named_for, is_start_up_taint
+from bot.conventions import CLOUD_GROUP_LABELS, is_named_for, is_start_up_taint, pool_of
 from bot.model import Snapshot
 from bot.model.memo import memoized
 from bot.model.node_masks import Mask, union
 from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap
 from bot.model.nodetable import NodeTable
 from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status, read_status_time
+from bot.simulate.pools import nodes_of_pool
 
 # The status names a group as its cloud does, and that name contains the value of one of these.
 _GROUP_LABELS = (*CLOUD_GROUP_LABELS, "agentpool", "nodegroup", "node-group", "pool")
@@ -80,3 +81,12 @@ def _nodes_of(nodes: NodeTable, group: GroupStatus) -> Mask:
         if is_named_for(group.name, value)
     ]
     return max(matches, default=(0, 0))[1]
+
+
+def short_name(snapshot: Snapshot, group: ScalingGroup) -> str:
+    """Its nodes' pool label, if the cloud's name is long and no other group has that label."""
+    nodes = snapshot.nodes
+    host = nodes.first(group.nodes) if group.nodes else None
+    if host and len(group.name) > 30 and nodes_of_pool(nodes, host) == group.nodes:
+        return pool_of(host) or group.name
+    return group.name

@@ -80,7 +80,7 @@ CASES = {
             web(affinity=near("cache")),
         ],
         Cause.RESOURCES,
-        ["cpu", "100m", "n1", "0", "n2", "app=cache", "cache-0", "cache", "4", "cpu"],
+        ["cpu", "100m", "n1", "0", "cache", "4", "cpu", "n2", "app=cache", "cache-0"],
     ),
     "a gate that has been lifted": (
         [N1, web(said="Scheduling is blocked due to non-empty scheduling gates")],
@@ -223,9 +223,10 @@ def test_a_lost_zone_is_the_root_that_workloads_share():
     lost = [sick(name, "unreachable", ready="Unknown") for name in ("n1", "n2")]
     for host in lost:
         host["metadata"]["labels"][ZONE] = "a"
-    found = issues(lost, web(), with_pods(workload("Job", "report")))
+    small = node("n3", "50m", labels={ZONE: "b"})
+    found = issues(lost, small, web(), with_pods(workload("Job", "report")))
 
-    assert [marked(issue.root.headline) for issue in found] == [[f"{ZONE}=a"]] * 2
+    assert [marked(issue.root.headline) for issue in found] == [["a"]] * 2
 
 
 def test_a_scale_up_for_one_replica_holds_the_workload_and_a_refusal_does_not():

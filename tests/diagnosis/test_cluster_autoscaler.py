@@ -169,7 +169,7 @@ def test_each_stopped_group_is_told_and_an_accounts_quota_comes_first(error, ord
     issue = the_issue(FULL, spot, status, told(f"{REFUSED}{AT_MAXIMUM}, {BACKOFF}"))
 
     assert outlines(issue)[:2] == order
-    assert marked(issue.root.headline) == [name for _, name in order]
+    assert {name for _, name in order} <= {*marked(issue.explanation)}
 
 
 @pytest.mark.parametrize("messages", [[TRIGGERED, REFUSED + AT_MAXIMUM], [REFUSED + AT_MAXIMUM]])

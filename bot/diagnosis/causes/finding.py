@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.blockers import Explainers
+from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import (
     Cause,
     FixKind,
@@ -16,7 +17,7 @@ from bot.diagnosis.issue import (
     SuppressionReason,
 )
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.text import Text
+from bot.diagnosis.text import Text, joined
 
 
 class NoFit(NamedTuple):
@@ -45,3 +46,10 @@ class Finding:
     changed: tuple[RecentChange, ...] = ()
     holders: tuple[Holder, ...] = ()
     notes: tuple[Text, ...] = ()  # sentences for Details
+    culprit: "tuple[WorkloadContext, Finding] | None" = None  # another's change, and its trouble
+    change: Text = ()  # the one that is told beside the cause
+    asides: tuple[Text, ...] = ()  # told while the explanation is short, and else in Details
+
+    @property
+    def in_full(self) -> Text:
+        return joined([self.text, self.change, *self.asides])

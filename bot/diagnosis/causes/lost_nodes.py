@@ -53,7 +53,7 @@ def eviction(context: WorkloadContext, meant: Mask) -> Eviction | None:
                 pod_name(pod, context.namespace),
             )
             repair = repair_node(context.snapshot, pod, pod.node_name, down.taint_key)
-            return Eviction(pod.node_name, text, repair, lost_nodes_cause(context.snapshot))
+            return Eviction(pod.node_name, text, repair, lost_nodes_cause(context, pod.node_name))
     return None
 
 
@@ -97,7 +97,7 @@ def stuck_terminating(context: WorkloadContext, pod: Pod, down: DownNode) -> Fin
             risk=say("If the node is only cut off, two copies run and can corrupt their data."),
         ),
     ]
-    return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(context.snapshot))
+    return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(context, pod.node_name))
 
 
 def volume_on_down_node(context: WorkloadContext, pod: Pod) -> Finding | None:
@@ -136,7 +136,9 @@ def volume_on_down_node(context: WorkloadContext, pod: Pod) -> Finding | None:
             ),
         ),
     ]
-    return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(snapshot))
+    return Finding(
+        Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(context, holder.node_name)
+    )
 
 
 def bound_to_dead_node(context: WorkloadContext, pod: Pod) -> Finding | None:
@@ -150,7 +152,9 @@ def bound_to_dead_node(context: WorkloadContext, pod: Pod) -> Finding | None:
             "{}, which is {}, so nothing starts it.", bound, node_condition_text(context, *down)
         )
         fixes.append(repair_node(snapshot, pod, pod.node_name, down.taint_key))
-        return Finding(Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(snapshot))
+        return Finding(
+            Cause.NODE_TROUBLE, text, fixes, root=lost_nodes_cause(context, pod.node_name)
+        )
     if "Node" in snapshot.known and not snapshot.nodes.get(pod.node_name):
         return Finding(Cause.NODE_TROUBLE, say("{}, which does not exist.", bound), fixes)
     return None

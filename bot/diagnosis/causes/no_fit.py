@@ -36,6 +36,7 @@ from bot.diagnosis.issue import (
     SharedCause,
     Tier,
 )
+from bot.diagnosis.phrases import some_nodes
 from bot.diagnosis.pod_fit import NodeGroup, PodFit
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import (
@@ -57,7 +58,7 @@ from bot.fit.volume_binding import ClaimUnusable, VolumeAffinityUnmet
 from bot.fit.volume_restrictions import ClaimInUse
 from bot.model.node_masks import union
 from bot.model.nodes import CORDON
-from bot.simulate.pools import retired_nodes
+from bot.simulate.pools import nodes_of_pool, retired_nodes
 
 _MOST_OTHERS = 2  # groups of nodes in the explanation, besides the nearest
 _ENOUGH_OF_OTHERS = 400  # characters, after which further groups of nodes are only counted
@@ -95,10 +96,13 @@ def _on_intended_nodes(pod_fit: PodFit, trusted: bool) -> Finding:
     held = held_room(lead) or held_room(
         next((causes for _, causes in shown if len(causes) == 1), [])
     )
-    elsewhere = (sentence(_clause(*other)) for other in shown)
+    # A node that is only closed would take the pod, so it is a part of the cause.
+    closed = [sentence(_clause(*other)) for other in shown if all(map(_is_closed, other[1]))]
+    elsewhere = (sentence(_clause(*other)) for other in shown if not all(map(_is_closed, other[1])))
     finding = Finding(
         min(lead, key=lambda cause: cause.cause is Cause.RESOURCES).cause,
-        joined([*_placement_limits(pod_fit), leading, *elsewhere, _never_preempts(pod_fit)]),
+        joined([*_placement_limits(pod_fit), leading, *closed, _never_preempts(pod_fit)]),
+        asides=tuple(elsewhere),
         no_fit=NoFit(pod_fit, lead, trusted),
         evidence=(held,) if held and not lost else (),
         holders=tuple(next((one.others[:5] for one in lead if isinstance(one, HeldDevices)), ())),
@@ -164,13 +168,15 @@ def _for_cordons(groups: list[tuple[NodeGroup, Explainers]]) -> Iterator[Advice]
             yield from (reason.advice for reason in reasons if reason)
             is_retired = group.mask & retired_nodes(context.snapshot)
             if not (is_retired or any(is_left_behind(context, host) for host in group.members)):
+                nodes = context.snapshot.nodes
+                closed = nodes.cordoned & nodes_of_pool(nodes, group.first)
                 summary = say(
                     "Find who cordoned {}, and have that work finished or {} replaced.",
-                    listed([node(host.name) for host in group.members]),
-                    group.agree("the node", "the nodes"),
+                    some_nodes(nodes, closed),
+                    "the node" if closed.bit_count() == 1 else "the nodes",
                 )
                 is_old = is_long_standing(context, group.first, CORDON)
-                look = kubectl(context.snapshot, "describe", "node", group.first.name)
+                look = kubectl(context.snapshot, "describe", "node", nodes.first(closed).name)
                 yield advice(
                     FixKind.REPAIR_NODE,
                     summary,

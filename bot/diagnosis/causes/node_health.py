@@ -3,23 +3,25 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 from typing import NamedTuple
 
-from bot.conventions import is_control_plane, node_state
+from bot.conventions import is_control_plane, node_state, pool_of
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.causes.local_volumes import has_local_volume
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause
-from bot.diagnosis.phrases import label, quote
+from bot.diagnosis.phrases import quote, some_nodes
 from bot.diagnosis.shell import kubectl
-from bot.diagnosis.text import Piece, Text, listed, name, node, say, taint
+from bot.diagnosis.text import Piece, Text, counted, listed, name, node, say, sentence, taint
 from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import ConditionTainted
 from bot.model import Snapshot
 from bot.model.base import Condition, find_condition
 from bot.model.events import RECLAIM_EVENTS
 from bot.model.memo import memoized
+from bot.model.node_masks import Mask
 from bot.model.nodes import (
     CORDON,
     LIFECYCLE_PREFIX,
@@ -30,8 +32,10 @@ from bot.model.nodes import (
     down_taint_key,
     taint_time,
 )
+from bot.model.nodetable import NodeTable
 from bot.model.pods import Pod, is_node_bound
 from bot.model.workloads import DaemonSet
+from bot.simulate.pools import down_nodes, lost_zones, nodes_of_pool
 
 # For each lifecycle taint, where to look.
 _WHERE_TO_LOOK = {
@@ -60,39 +64,76 @@ def node_condition_text(context: WorkloadContext, host: Node, key: str) -> Text:
 
 
 def repair_node(snapshot: Snapshot, pod: Pod, host: str, key: str) -> Advice:
-    found = snapshot.nodes.get(host)
+    """One step for all nodes that are down, so that every workload is told the same."""
+    nodes, found = snapshot.nodes, snapshot.nodes.get(host)
     ready = find_condition(found.status.conditions, "Ready") if found else None
     if key == NOT_READY and ready and "NetworkPluginNotReady" in ready.message:
         summary = say("Install the network plugin (CNI), or get it running on {}.", node(host))
         pods = kubectl(snapshot, "get", "pods", "-A", "--field-selector", f"spec.nodeName={host}")
         return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, pods)
     where = _WHERE_TO_LOOK.get(key.removeprefix(LIFECYCLE_PREFIX), "see its conditions and events")
+    look = kubectl(snapshot, "describe", "node", host)
     if key not in {UNREACHABLE, NOT_READY}:
-        summary = say("Mend {}: {}.", node(host), where)
-    elif has_local_volume(snapshot, pod):
+        return advice(
+            FixKind.REPAIR_NODE, say("Mend {}: {}.", node(host), where), FixOwner.ADMIN, look
+        )
+    lost, has_data = _down_with(nodes, host), has_local_volume(snapshot, pod)
+    if (zone := lost_zone_of(nodes, host)) and nodes.domains(ZONE)[zone].bit_count() > 1:
+        summary = say(
+            "Bring the zone {} back: see the cloud's status, and the zone's network.", name(zone)
+        )
+        look = kubectl(snapshot, "get", "nodes", "-l", f"{ZONE}={zone}")
+    elif has_data:
         summary = say(
             "Restore {}, since a replacement would not have the pod's data: {}.", node(host), where
         )
+    elif lost.bit_count() > 1 and not zone:
+        summary = say(
+            "Restore or replace {}: see whether each is on, and its kubelet runs.",
+            some_nodes(nodes, lost),
+        )
+        look = kubectl(
+            snapshot, "describe", "node", *(one.name for one in islice(nodes.members(lost), 5))
+        )
     else:
         summary = say("Restore or replace {}: {}.", node(host), where)
-    return advice(
-        FixKind.REPAIR_NODE,
-        summary,
-        FixOwner.ADMIN,
-        kubectl(snapshot, "describe", "node", host),
+    risk = (
+        say("A replacement would not have the data of its local volumes.")
+        if has_data and zone
+        else ()
     )
+    return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, look, risk=risk)
 
 
-@memoized
-def lost_nodes_cause(snapshot: Snapshot) -> SharedCause:
-    nodes = snapshot.nodes
-    lost = [host.name for host in nodes.nodes if down_taint_key(host)]
-    mask = nodes.named(lost)
-    for zone, members in nodes.domains(ZONE).items():
-        if members == mask and len(lost) > 1:
-            return SharedCause("lost-nodes", say("Every node in {} is down.", label(ZONE, zone)))
-    verb = "is" if len(lost) == 1 else "are"
-    return SharedCause("lost-nodes", say("{} {} down.", listed([*map(node, lost)]), verb))
+def lost_zone_of(nodes: NodeTable, host_name: str) -> str | None:
+    host = nodes.get(host_name)
+    zone = host.labels.get(ZONE) if host and nodes.bit(host_name) & lost_zones(nodes) else None
+    return zone if zone and len(nodes.domains(ZONE)) > 1 else None
+
+
+def lost_nodes_cause(context: WorkloadContext, host_name: str) -> SharedCause:
+    nodes = context.snapshot.nodes
+    if not (zone := lost_zone_of(nodes, host_name)):
+        lost = _down_with(nodes, host_name)
+        verb = "is" if lost.bit_count() == 1 else "are"
+        return SharedCause("lost-nodes", sentence(say("{} {} down", some_nodes(nodes, lost), verb)))
+    members = [*nodes.members(nodes.domains(ZONE)[zone])]
+    keys = {down_taint_key(host) or "" for host in members}
+    times = (taint_time(host, key) for host in members for key in keys)
+    text = say(
+        "Zone {} is down: its {} {}{}.",
+        name(zone),
+        counted(len(members), "node") if members[1:] else "only node",
+        "stopped answering" if keys == {UNREACHABLE} else "stopped being ready",
+        context.ago(min(filter(None, times), default=None), after=" "),
+    )
+    return SharedCause(f"zone:{zone}", text)
+
+
+def _down_with(nodes: NodeTable, host_name: str) -> Mask:
+    """The nodes that are down apart from whole zones, which are incidents of their own."""
+    apart = lost_zones(nodes) if len(nodes.domains(ZONE)) > 1 else 0
+    return down_nodes(nodes) & ~apart | nodes.bit(host_name)
 
 
 class UnhealthyNode(BlockerExplainer[ConditionTainted]):
@@ -118,7 +159,7 @@ class UnhealthyNode(BlockerExplainer[ConditionTainted]):
 
     def root(self) -> SharedCause | None:
         lost = self.blocker.taint.key in {UNREACHABLE, NOT_READY}
-        return lost_nodes_cause(self.snapshot) if lost else None
+        return lost_nodes_cause(self.context, self.group.first.name) if lost else None
 
 
 class CordonedNode(BlockerExplainer[Cordoned]):
@@ -140,12 +181,12 @@ class CordonedNode(BlockerExplainer[Cordoned]):
 
     def root(self) -> SharedCause:
         group = self.group
+        nodes = self.pod_fit.nodes
+        closed = nodes.cordoned & nodes_of_pool(nodes, group.first)
         headline = say(
-            "{} {} cordoned.",
-            listed([node(host.name) for host in group.members]),
-            group.agree("is", "are"),
+            "{} {} cordoned", some_nodes(nodes, closed), "is" if closed.bit_count() == 1 else "are"
         )
-        return SharedCause(f"cordoned:{group.first.name}:{group.size}", headline)
+        return SharedCause(f"cordoned:{pool_of(group.first)}", sentence(headline))
 
 
 def cordon_reason(context: WorkloadContext, host: Node) -> CordonReason | None:

@@ -14,13 +14,17 @@ from bot.fit.inter_pod_affinity import (
     namespaces_of,
     selector_of,
 )
-from bot.model.nodes import HOSTNAME
+from bot.model.nodes import HOSTNAME, ZONE
 from bot.model.pods import Pod
 from bot.model.selectors import LabelSelector
 
 
 def place_name(topology_key: str) -> Text:
-    return say("node") if topology_key == HOSTNAME else (name(topology_key),)
+    return (
+        say({HOSTNAME: "node", ZONE: "zone"}[topology_key])
+        if topology_key in {HOSTNAME, ZONE}
+        else (name(topology_key),)
+    )
 
 
 class UnmetPodAffinity(BlockerExplainer[PodAffinityUnmet]):
@@ -122,7 +126,7 @@ class OwnAntiAffinity(BlockerExplainer[AntiAffinityConflict]):
         names, key = pod_names(self.others, self.pod.namespace), self.blocker.topology_key
         if key == HOSTNAME:
             return say("already {} {}", self.group.agree("runs", "run"), names)
-        return say("{} a {} with {}", self.group.agree("shares", "share"), name(key), names)
+        return say("{} a {} with {}", self.group.agree("shares", "share"), place_name(key), names)
 
     @property
     def are_siblings(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
-from bot.diagnosis.issue import Cause, SharedCause, Workload
+from bot.diagnosis.issue import Cause, Workload
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.phrases import pod_name
 from bot.diagnosis.references import slips
@@ -20,7 +20,6 @@ from bot.diagnosis.text import (
     measure,
     name,
     node,
-    plain,
     resource,
     say,
     sentence,
@@ -112,21 +111,6 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
             for key in self.too_big
         )
         return list(filter(None, found))
-
-    def root(self) -> SharedCause | None:
-        if (
-            self.too_big
-            or not self.short_everywhere
-            or self.context.template_owner.kind == "DaemonSet"
-        ):
-            return None
-        resource_name = self.short_everywhere[0]
-        pool = self.pod_fit.pool
-        where = say("the {} nodes", pool) if pool else say("the nodes")
-        # Selectors without a name in common are one pool only if they mean the same nodes.
-        first = self.pod_fit.nodes.first(self.pod_fit.intended)
-        key = f"full:{resource_name}:{plain(pool)}:{first.name}"
-        return SharedCause(key, say("Not enough free {} on {}.", resource(resource_name), where))
 
     def _unwritten(self, key: str) -> Iterator[Text]:
         """Sentences on what is in the pod's request, and not in the requests of its template."""
@@ -225,7 +209,7 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
                 group.subject if group.size == 1 else group.any_member,
                 asks,
                 measure(resource_name, self.pod.requests[resource_name]),
-                "that node" if group.size == 1 else say("the largest ({})", node(largest.name)),
+                "that node" if group.size == 1 else say("the largest{}", group.which(largest)),
                 whole,
             )
         roomiest = self.roomiest(resource_name)
@@ -233,7 +217,7 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
         room = (
             say("{} has {} free", host, free)
             if group.size == 1
-            else say("the most free on {} is {} ({})", group.any_member, free, host)
+            else say("the most free on {} is {}{}", group.any_member, free, group.which(roomiest))
         )
         return say("Not enough {}: {} {}, and {}.", resource(resource_name), asks, wanted, room)
 

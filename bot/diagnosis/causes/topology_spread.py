@@ -6,7 +6,7 @@ from functools import cached_property
 from bot.conventions import is_system_taint
 from bot.diagnosis.causes.blocker_explainer import BlockerExplainer
 from bot.diagnosis.issue import Cause
-from bot.diagnosis.phrases import label
+from bot.diagnosis.phrases import domain
 from bot.diagnosis.references import did_you_mean
 from bot.diagnosis.text import Text, counted, listed, name, say, taint
 from bot.fit.pod_topology_spread import MaxSkewExceeded, NoSpreadLabel
@@ -66,7 +66,7 @@ class SpreadSkew(BlockerExplainer[MaxSkewExceeded]):
         here = min(
             (host.labels[key] for host in self.group.members), key=blocker.counts.__getitem__
         )
-        crowded = say("{} has {}", label(key, here), counted(blocker.counts[here], "pod"))
+        crowded = say("{} has {}", domain(key, here), counted(blocker.counts[here], "pod"))
         if self.has_too_few_domains:
             return say(
                 "The pods must spread over at least {} values of {} ({}), and the nodes have {}. "
@@ -83,7 +83,7 @@ class SpreadSkew(BlockerExplainer[MaxSkewExceeded]):
             "with {}, where no node can take it.",
             constraint.max_skew,
             crowded,
-            listed([label(key, domain) for domain in self.emptiest], most=2, last="or"),
+            listed([domain(key, one) for one in self.emptiest], most=2, last="or"),
             blocker.fewest or "none",
         )
 

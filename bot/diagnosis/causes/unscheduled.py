@@ -197,7 +197,7 @@ def _disagreement(pod_fit: PodFit, reasons: list[Reason]) -> Text:
     if not pod_fit.fit.open_nodes:
         return say(
             "That is the scheduler's word, and my own check disagrees on why: {}",
-            no_fit(pod_fit, trusted=False).text,
+            no_fit(pod_fit, trusted=False).in_full,
         )
     host = node(pod_fit.nodes.first(pod_fit.fit.open_nodes).name)
     standard = all(reason.kind is not ReasonClass.OTHER for reason in reasons)

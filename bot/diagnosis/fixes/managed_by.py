@@ -97,3 +97,15 @@ def _manager_of(managed: Object | None) -> _Manager | None:
     return (
         _Manager("Helm", annotations.helm_release, (), home) if annotations.helm_release else None
     )
+
+
+def source_first(context: WorkloadContext, action: Text, is_rollback: bool) -> Text:
+    """Argo CD and Flux undo a change by hand within minutes, so the change in Git leads."""
+    manager = _manager_of(context.controller)
+    if not manager or manager.tool == "Helm" or context.from_manifest:
+        return action
+    if is_rollback:
+        return say(
+            "revert that change in Git, which {} syncs, and until then {}", manager.tool, action
+        )
+    return say("{} in Git, which {} syncs", action, manager.tool)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from bot.diagnosis.advice import Advice
@@ -9,15 +10,21 @@ from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Certainty, Plan
 from bot.diagnosis.fixes.commands import Commands, side_effects, spec_change
-from bot.diagnosis.fixes.managed_by import has_operator, managed_note, rollback_note, source_note
+from bot.diagnosis.fixes.managed_by import (
+    has_operator,
+    managed_note,
+    rollback_note,
+    source_first,
+    source_note,
+)
 from bot.diagnosis.fixes.patch import REPLACE_LIST
 from bot.diagnosis.fixes.ranking import ranked
 from bot.diagnosis.fixes.simulate.disruption import disruption
-from bot.diagnosis.issue import DisplacedPod, Fix, FixOwner, Tier
+from bot.diagnosis.issue import DisplacedPod, Fix, FixKind, FixOwner, Tier
 from bot.diagnosis.owners import owner_chain
 from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.shell import in_context
-from bot.diagnosis.text import Text, joined, listed, say, sentence, uncapitalised
+from bot.diagnosis.text import Text, joined, listed, per_reader, say, sentence, uncapitalised
 
 _OPENINGS = {Certainty.PROVEN: "Fits if you", Certainty.UNTRIED: ""}
 _DELAY = say("The scheduler can take five minutes to notice that the way is clear.")
@@ -25,19 +32,49 @@ _DELAY = say("The scheduler can take five minutes to notice that the way is clea
 
 def fixes_for(context: WorkloadContext, finding: Finding) -> Iterator[Fix]:
     """The best first. Each is worked out only when it is reached."""
+    theirs = (
+        (_for_victim(finding.culprit[0], fix) for fix in islice(_own_fixes(*finding.culprit), 1))
+        if finding.culprit
+        else ()
+    )
+    return islice(
+        chain(filter(None, theirs), _own_fixes(context, finding)), context.policy.most_fixes
+    )
+
+
+def _for_victim(culprit: WorkloadContext, fix: Fix) -> Fix | None:
+    """The same step, for a reader who may not be allowed to see that namespace."""
+    who = workload_name(culprit.namespace, culprit.workload, "")
+    step = say("for {}, {}", who, fix.action or uncapitalised(fix.summary))
+    hidden = say("ask a cluster admin to have that rollout undone.")
+    action = per_reader(lambda may_see: step if may_see(culprit.namespace) else hidden)
+    summary = per_reader(
+        lambda may_see: sentence(step if may_see(culprit.namespace) else hidden)[:-1]
+    )
+    note = per_reader(lambda may_see: fix.source_note if may_see(culprit.namespace) else ())
+    shown = replace(fix, summary=summary, action=action, proven=False, source_note=note)
+    return shown if FixKind.ROLL_BACK in fix.kinds else None
+
+
+def _own_fixes(context: WorkloadContext, finding: Finding) -> Iterator[Fix]:
     is_slip = False
     for tier, step in ranked(context, finding):
-        fix = _fix(context, step, tier) if isinstance(step, Plan) else _advised(step, tier)
+        fix = _fix(context, step, tier) if isinstance(step, Plan) else advised(step, tier)
         mends_slip = isinstance(step, Plan) and step.mends_slip
         if is_slip and tier is Tier.MAKE_ROOM and not mends_slip:
             action = say("if that is no slip, {}", fix.action or uncapitalised(fix.summary))
             fix = replace(fix, summary=sentence(action)[:-1], action=action)
         is_slip |= mends_slip
-        lines = (in_context(line, context.policy.kube_context) for line in fix.commands)
-        yield replace(fix, commands=tuple(lines))
+        yield in_its_context(context, fix)
 
 
-def _advised(step: Advice, tier: Tier) -> Fix:
+def in_its_context(context: WorkloadContext, fix: Fix) -> Fix:
+    return replace(
+        fix, commands=tuple(in_context(line, context.policy.kube_context) for line in fix.commands)
+    )
+
+
+def advised(step: Advice, tier: Tier) -> Fix:
     return Fix(
         step.summary,
         step.owner,
@@ -58,6 +95,8 @@ def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
         edited = (managed_note(edit.target) for change in changes for edit in change.edits)
         note = source_note(context) if patch else next(filter(None, edited), ())
     action = listed([change.phrase for change in changes], len(changes))
+    if patch or changes[0].roll_back_to:
+        action = source_first(context, action, bool(changes[0].roll_back_to))
     risks = [
         _displacement(context, plan),
         disruption(context, changes),

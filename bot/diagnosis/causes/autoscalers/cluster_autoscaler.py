@@ -130,7 +130,7 @@ def _stopped_by(snapshot: Snapshot, finding: Finding, stopped: list[StoppedGroup
         text=joined([finding.text, text]),
         notes=(*(describe_stopped(snapshot, one) for one in noted), *finding.notes),
         evidence=(*told, *finding.evidence),
-        root=SharedCause(f"group:{key}", text) if key else finding.root,
+        root=finding.root or (SharedCause(f"group:{key}", text) if key else None),
     )
 
 

@@ -92,6 +92,7 @@ def waiting_for_node(finding: Finding, text: Text, otherwise: Text = ()) -> Find
         finding,
         text=text,
         advice=[advice(FixKind.WAIT, summary, FixOwner.TEAM)],
+        asides=(),
         no_fit=None,
         evidence=(),
         root=None,

@@ -246,7 +246,7 @@ def with_karpenter(
     blocked = finding.text if workers or not meant or finding.no_fit is None else ()
     finding = replace(finding, text=blocked, ruled_out=finding.ruled_out | BY_HAND)
     if meant and not workers:
-        finding = replace(finding, notes=())
+        finding = replace(finding, notes=(), asides=())
     pools = [fit.pool for fit in meant if fit.may_grow]
     if said and said[0].is_promise:
         return following_claim(pod_fit, finding, said, pools)

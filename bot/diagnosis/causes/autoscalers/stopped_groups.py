@@ -17,7 +17,7 @@ from bot.model import Snapshot
 from bot.model.node_masks import union
 from bot.model.nodes import Node
 from bot.parser import Obstacle, Refusal
-from bot.simulate.node_groups import ScalingGroup, nodes_coming, scaling_groups
+from bot.simulate.node_groups import ScalingGroup, nodes_coming, scaling_groups, short_name
 
 # The autoscaler gives these for a group before it checks whether the pod would fit there.
 GROUP_STATES = (Obstacle.NOT_READY, Obstacle.BACKOFF, Obstacle.AT_MAXIMUM)
@@ -90,7 +90,11 @@ def stopped_groups(
 
 def describe_stopped(snapshot: Snapshot, stopped: StoppedGroup) -> Text:
     obstacle, group, error = stopped.obstacle, stopped.group, stopped.error
-    which = say("The node group {}", name(group.name)) if group else say("The node group")
+    which = (
+        say("The node group {}", name(short_name(snapshot, group)))
+        if group
+        else say("The node group")
+    )
     if stopped.is_doubtful:
         which = say("{}, which may or may not suit the pod,", which)
     if obstacle is Obstacle.CLUSTER_LIMIT:

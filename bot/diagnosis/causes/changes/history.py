@@ -17,7 +17,7 @@ from bot.diagnosis.revisions import (
     serving_pods,
 )
 from bot.model import Snapshot
-from bot.model.base import Labels, find_condition
+from bot.model.base import EPOCH, Labels, find_condition
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.snapshot import memoized_by_namespace
@@ -36,7 +36,12 @@ class History(NamedTuple):
 
 def unfinished_rollout(context: WorkloadContext) -> History | None:
     controller = context.controller
-    if not isinstance(controller, Deployment | StatefulSet | DaemonSet) or not controller.template:
+    is_custom = isinstance(controller, ReplicaSet) and controller.metadata.owner is not None
+    if not (
+        controller
+        and controller.template
+        and (is_custom or isinstance(controller, Deployment | StatefulSet | DaemonSet))
+    ):
         return None
     progress = find_condition(controller.status.conditions, "Progressing")
     if progress and progress.reason == "NewReplicaSetAvailable" and not _is_mixed(context):
@@ -44,7 +49,8 @@ def unfinished_rollout(context: WorkloadContext) -> History | None:
     status = controller.status
     if status.update_revision and status.current_revision == status.update_revision:
         return None
-    revisions = _revisions(context.snapshot, context.namespace).get(context.template_owner, [])
+    owner = context.owner_chain[1] if is_custom else context.template_owner
+    revisions = _revisions(context.snapshot, context.namespace).get(owner, [])
     if len(revisions) < 2:
         return _from_pods(context)
     current, *earlier = revisions
@@ -71,7 +77,7 @@ def unfinished_rollout(context: WorkloadContext) -> History | None:
 def is_of(pod: Pod, revision: Revision) -> bool:
     if pod.owner and pod.owner.name == revision.name:
         return True
-    mark = pod.labels.get("pod-template-hash") or pod.labels.get("controller-revision-hash")
+    mark = next(filter(None, map(pod.labels.get, sorted(REVISION_LABELS))), "")
     return bool(mark and revision.name.endswith(mark))
 
 
@@ -81,7 +87,7 @@ def pod_of(context: WorkloadContext, stuck: Pod, revision: Revision, spec: PodSp
     mark = revision.name if kind == "StatefulSet" else revision.name.rpartition("-")[2]
     labels = Labels(stuck.labels | dict.fromkeys(REVISION_LABELS & stuck.labels.keys(), mark))
     owner = stuck.owner
-    if owner and kind == "Deployment":
+    if owner and owner.kind == "ReplicaSet":
         owner = replace(owner, name=revision.name)
     if kind == "DaemonSet":
         pinned = replace(spec.affinity, node_affinity=stuck.spec.affinity.node_affinity)
@@ -115,9 +121,12 @@ def _from_pods(context: WorkloadContext) -> History | None:
 def _revisions(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Revision]]:
     """Each workload's revisions, newest first."""
     records = [
-        (replica_set, int(written), replica_set.template)
-        for replica_set in snapshot.all(ReplicaSet, namespace)
-        if (written := replica_set.metadata.annotations.revision).isdecimal()
+        (one, int(written) if written.isdecimal() else 0, one.template)
+        for one in snapshot.all(ReplicaSet, namespace)
+        for written in [
+            one.metadata.annotations.revision or one.metadata.annotations.rollout_revision
+        ]
+        if written or (one.metadata.owner and one.metadata.owner.kind != "Deployment")
     ]
     found: dict[Workload, list[Revision]] = {}
     for record, number, template in chain(
@@ -133,6 +142,8 @@ def _revisions(snapshot: Snapshot, namespace: str) -> dict[Workload, list[Revisi
             )
             found.setdefault(Workload(owner.kind, owner.name), []).append(revision)
     return {
-        workload: sorted(revisions, key=lambda one: -one.number)
+        workload: sorted(
+            revisions, key=lambda one: (one.number, one.created or EPOCH), reverse=True
+        )
         for workload, revisions in found.items()
     }

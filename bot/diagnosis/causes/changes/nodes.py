@@ -14,9 +14,9 @@ from bot.conventions import (
 from bot.diagnosis.causes.node_health import is_drained, is_long_standing
 from bot.diagnosis.context import DEADLINE, WorkloadContext
 from bot.diagnosis.issue import ChangeKind, RecentChange
-from bot.diagnosis.phrases import label, node_names
+from bot.diagnosis.phrases import label, node_names, some_nodes
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.text import joined, listed, node, say, taint
+from bot.diagnosis.text import joined, listed, name, node, say, taint
 from bot.fit.node_affinity import NAME_FIELD, NodeAffinityUnmet, alternatives
 from bot.fit.node_unschedulable import Cordoned
 from bot.fit.taint_toleration import Tainted
@@ -126,10 +126,11 @@ def _evicting(pod_fit: PodFit, blocker: Tainted) -> dict[str, Taint]:
 
 
 def closed_nodes(pod_fit: PodFit) -> Iterator[RecentChange]:
-    """The intended nodes that were lost, drained or reclaimed about when the wait began."""
+    """The nodes that would take the pod, and were lost, drained or reclaimed as the wait began."""
     context, nodes = pod_fit.context, pod_fit.nodes
-    for blocker in pod_fit.fit.blockers_on(pod_fit.intended):
-        members = nodes.members(blocker.nodes & pod_fit.intended)
+    useful = pod_fit.models if pod_fit.can_use_new_node else 0
+    for blocker in pod_fit.fit.blockers_on(useful):
+        members = nodes.members(blocker.nodes & useful)
         key = blocker.taint.key if isinstance(blocker, Tainted) else CORDON
         if key in {UNREACHABLE, NOT_READY}:
             hosts = [
@@ -154,7 +155,7 @@ def closed_nodes(pod_fit: PodFit) -> Iterator[RecentChange]:
         left = nodes.domains_among(ZONE, (nodes.all if is_tied else pod_fit.intended) & ~mask)
         zones = [zone for zone in nodes.domains_among(ZONE, mask) if zone not in left]
         if zones and left and kind is ChangeKind.NODE_LOST:
-            lost = listed([label(ZONE, zone) for zone in zones])
+            lost = listed([*map(name, zones)])
             yield RecentChange(
                 ChangeKind.ZONE_LOST,
                 at,
@@ -166,7 +167,7 @@ def closed_nodes(pod_fit: PodFit) -> Iterator[RecentChange]:
                 ),
             )
         else:
-            names = listed([node(host.name) for host in hosts])
+            names = some_nodes(nodes, mask)
             was = "was" if len(hosts) == 1 else "were"
             yield RecentChange(kind, at, say("{} {} {}{}.", names, was, verb, context.ago(at)))
 
@@ -181,7 +182,7 @@ def departed_node(context: WorkloadContext) -> RecentChange | None:
             and began < at
             and any(
                 began < pod.created and abs(pod.created - at) <= _SAME_MOMENT
-                for pod in context.unscheduled
+                for pod in context.unscheduled[:1]
             )
         ):
             kind, verb = _DEPARTURES[event.reason]

@@ -29,7 +29,7 @@ def with_changes(context: WorkloadContext, finding: Finding) -> Finding:
         )
     if not (changes or finding.changed) and finding.cause in {*_OF_ROOM, Cause.SELECTOR}:
         changes += filter(None, [departed_node(context)])
-    untold = [change.text for change in changes if not _is_told(change, finding.text)]
+    untold = [change.text for change in changes if not _is_told(change, finding.in_full)]
     told = 0 if finding.changed else 1
     # Room is beside the point when the cause is a change that can be undone.
     is_undone = bool(edits) or any(
@@ -39,7 +39,8 @@ def with_changes(context: WorkloadContext, finding: Finding) -> Finding:
     held = next((fact for fact in evidence if isinstance(fact, HeldRoom)), None)
     return replace(
         finding,
-        text=joined([finding.text, *untold[:told], held.text() if held else ()]),
+        change=joined([finding.change, *untold[:told]]),
+        asides=(*filter(None, [held.text() if held else ()]), *finding.asides),
         notes=(*untold[told:], *finding.notes),
         changed=(*finding.changed, *changes, *(held.arrivals() if held else ())),
         holders=tuple(held.largest) if held else finding.holders,

@@ -8,7 +8,7 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import ChangeKind, RecentChange
 from bot.diagnosis.text import Role, Span, Text, name, say
 from bot.model import Snapshot
-from bot.model.base import EPOCH
+from bot.model.base import EPOCH, Key
 from bot.model.events import Event
 from bot.model.snapshot import memoized_by_namespace
 from bot.model.storage import Claim
@@ -44,19 +44,33 @@ def scale_up(context: WorkloadContext) -> RecentChange | None:
     )
 
 
-def preemption(context: WorkloadContext) -> RecentChange | None:
-    for event in _preemptions(context.snapshot, context.namespace):
+def preempted_in(context: WorkloadContext) -> Event | None:
+    """The event of a pod in whose place one of the stuck pods was made."""
+    for event in preemptions(context.snapshot, context.namespace):
         victim, at = event.subject.name, event.last_seen
         if any(
             (victim == pod.name or victim.rpartition("-")[0] + "-" == pod.generate_name)
             and at - _SAME_MOMENT <= pod.created <= at + _LONGEST_SHUTDOWN
             for pod in context.unscheduled
         ):
-            text = say(
-                "A replica was preempted by {}{}.", _preemptor(context, event), context.ago(at)
-            )
-            return RecentChange(ChangeKind.PREEMPTION, at, text)
+            return event
     return None
+
+
+def preemption(context: WorkloadContext) -> RecentChange | None:
+    if not (event := preempted_in(context)):
+        return None
+    text = say(
+        "A replica was preempted by {}{}.", _preemptor(context, event), context.ago(event.last_seen)
+    )
+    return RecentChange(ChangeKind.PREEMPTION, event.last_seen, text)
+
+
+def preemptor_of(event: Event) -> Key | None:
+    if event.related:
+        return event.related.namespace, event.related.name
+    named = _PREEMPTED_BY.match(event.text)
+    return (named[1], named[2]) if named else None
 
 
 def _made_pods(context: WorkloadContext, moment: datetime) -> bool:
@@ -99,19 +113,13 @@ def _by_claims(context: WorkloadContext, controller: Controller) -> tuple[int, d
 
 
 @memoized_by_namespace
-def _preemptions(snapshot: Snapshot, namespace: str) -> list[Event]:
+def preemptions(snapshot: Snapshot, namespace: str) -> list[Event]:
     events = (event for event in snapshot.all(Event, namespace) if event.reason == "Preempted")
     return sorted(events, key=lambda event: event.last_seen, reverse=True)
 
 
 def _preemptor(context: WorkloadContext, event: Event) -> Text:
-    named = _PREEMPTED_BY.match(event.text)
-    key = (
-        (event.related.namespace, event.related.name)
-        if event.related
-        else named and (named[1], named[2])
-    )
-    if not key:
+    if not (key := preemptor_of(event)):
         return say("a pod of higher priority")
     shown = key[1] if key[0] == context.namespace else "/".join(key)
     return say("{}, which has a higher priority", Span(Role.POD, shown, key[0]))

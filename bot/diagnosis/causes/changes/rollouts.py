@@ -88,7 +88,7 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
     )
     return replace(
         finding,
-        text=finding.text if is_deadlock else joined([finding.text, *told]),
+        change=() if is_deadlock else joined(told),
         changed=(change, *finding.changed),
         evidence=(*finding.evidence, stalled),
         # The change is this workload's own, whoever else is short of room.
@@ -139,14 +139,9 @@ def _told(finding: Finding, change: RecentChange, serving: list[Pod], is_to_blam
         )
     if not serving:
         return change.text
-    still, keeps = (
-        ("The old pod still serves", "keeps its device")
-        if len(serving) == 1
-        else (f"{len(serving)} old pods still serve", "keep their devices")
-    )
     if pod_fit and lacks_devices_of_old_pods(pod_fit):
-        return say("{} {}, and {} until a new pod is ready.", change.text, still, keeps)
-    return say("{} {}.", change.text, still)
+        return say("{} The old version keeps its devices until a new pod is ready.", change.text)
+    return say("{} The old version still serves.", change.text)
 
 
 def _compare(
@@ -257,6 +252,7 @@ def _with_stale_pod(context: WorkloadContext, finding: Finding) -> Finding | Non
         finding,
         text=joined([finding.text, text]),
         advice=[delete],
+        asides=(),
         no_fit=None,
         evidence=(),
         root=None,

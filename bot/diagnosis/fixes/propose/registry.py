@@ -108,7 +108,6 @@ _PROPOSALS: dict[type, Callable[[Any], Iterator[Advice | Candidate]]] = {
     SpreadSkew: topology_spread.add_domain,
     HostPortConflict: host_ports.change_port,
     OwnAntiAffinity: pod_affinity.add_domain,
-    StalledRollout: rollouts.roll_back,
     OwnVolumeDeadlock: rollouts.stop_old_pod_first,
     LostLabel: node_selectors.restore_label,
     AddedTaint: taints.remove_added_taint,
@@ -122,6 +121,7 @@ _PROPOSALS: dict[type, Callable[[Any], Iterator[Advice | Candidate]]] = {
 _PROPOSALS_IN_CONTEXT: dict[
     type, Callable[[WorkloadContext, Any], Iterator[Advice | Candidate]]
 ] = {
+    StalledRollout: rollouts.roll_back,
     FailedLaunch: node_pools.retry_launch,
     KarpenterSaid: node_pools.follow_events,
     StoppedGroup: node_groups.unblock_group,

@@ -149,7 +149,11 @@ def _capped(resource_name: str, cap: int, names: frozenset[str], spec: PodSpec) 
     return spec.with_containers(
         lambda container: (
             replace(container, resources=capped(container.resources))
-            if container.name in names and container.resources.requests.get(resource_name, 0) > cap
+            if container.name in names
+            and (container.resources.limits | container.resources.requests).get(
+                resource_name, cap + 1
+            )
+            > cap
             else container
         )
     )

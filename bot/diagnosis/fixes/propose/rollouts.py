@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
+from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.changes.rollouts import StalledRollout
 from bot.diagnosis.causes.deadlocks import OwnVolumeDeadlock, held_by_old_pods
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
-from bot.diagnosis.issue import Cause, FixKind
+from bot.diagnosis.issue import Cause, FixKind, FixOwner, Tier
 from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.shell import kubectl, patch_json
 from bot.diagnosis.text import counted, name, say
 from bot.model.edits import Edit
 from bot.model.policies import PodDisruptionBudget
 from bot.model.workloads import Deployment, rolling_budget
 
 
-def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
+def roll_back(context: WorkloadContext, rollout: StalledRollout) -> Iterator[Candidate | Advice]:
     revision = rollout.previous
     target = f"revision {revision.number}" if revision.number else "the last revision that ran"
     change = Change(
@@ -34,7 +36,27 @@ def roll_back(rollout: StalledRollout) -> Iterator[Candidate]:
         rank = Rank.ROLL_BACK
     else:
         rank = Rank.ABANDON_ROLLOUT
-    yield Candidate.single(FixKind.ROLL_BACK, rank, "", change)
+    if context.workload.kind != "Rollout":
+        yield Candidate.single(FixKind.ROLL_BACK, rank, "", change)
+        return
+    # What `kubectl argo rollouts abort` does, for those without the plugin.
+    abort = "rollouts.argoproj.io", context.workload.name, "--subresource=status", "--type=merge"
+    yield advice(
+        FixKind.ROLL_BACK,
+        say("Abort the Rollout, which goes back to {}.", target),
+        FixOwner.TEAM,
+        kubectl(
+            context.snapshot,
+            "-n",
+            context.namespace,
+            "patch",
+            *abort,
+            "-p",
+            patch_json({"status": {"abort": True}}),
+        ),
+        risk=say("It stays degraded until its template is mended."),
+        tier={Rank.ROLL_BACK: Tier.RESTORE, Rank.OUTAGE: Tier.DRASTIC}.get(rank, Tier.CONCEDE),
+    )
 
 
 def stop_old_pod_first(deadlock: OwnVolumeDeadlock) -> Iterator[Candidate]:

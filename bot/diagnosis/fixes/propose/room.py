@@ -8,12 +8,13 @@ from bot.conventions import pool_of
 from bot.diagnosis.advice import COST_OF_NODES
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.issue import FixKind
-from bot.diagnosis.text import Text, counted, listed, measure, name, node, say
+from bot.diagnosis.text import Text, counted, joined, listed, measure, name, node, say
 from bot.model.edits import Edit, Path
 from bot.model.nodes import ZONE
 from bot.model.quantities import exact_quantity
 from bot.model.snapshot import Snapshot
 from bot.simulate.growth import limits_for, size_for
+from bot.simulate.node_groups import short_name
 from bot.simulate.pools import nodes_of_pool
 from bot.simulate.templates import NodeTemplate
 
@@ -56,11 +57,25 @@ def _change_for(snapshot: Snapshot, nodes: list[NodeTemplate]) -> Change | None:
         return change(say("add {}", describe_nodes(snapshot, nodes)), risk=_COST_AND_RACE)
     size, where = size_for(snapshot, group, nodes), _in_zones(nodes)
     is_moved = any(one.is_moved for one in nodes)
+    if short_name(snapshot, group) != group.name:
+        in_cloud = say("Its cloud calls that group {}.", name(group.name))
+        change = partial(change, risk=joined([in_cloud, COST_OF_NODES]))
     if size <= group.status.maximum:
-        return change(say("give {} {}", name(group.name), where)) if is_moved else None
-    phrase = say("raise the maximum of {} to {}", name(group.name), size)
+        return (
+            change(say("give {} {}", name(short_name(snapshot, group)), where))
+            if is_moved
+            else None
+        )
+    phrase = say("raise the maximum of {} to {}", name(short_name(snapshot, group)), size)
     if is_moved:
-        return change(say("give {} {}, and raise its maximum to {}", name(group.name), where, size))
+        return change(
+            say(
+                "give {} {}, and raise its maximum to {}",
+                name(short_name(snapshot, group)),
+                where,
+                size,
+            )
+        )
     return change(say("{}, for {}", phrase, where) if any(one.zone for one in nodes) else phrase)
 
 

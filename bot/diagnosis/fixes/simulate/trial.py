@@ -27,7 +27,7 @@ from bot.model.pods import Pod
 from bot.model.snapshot import Snapshot
 from bot.model.storage import Claim, PersistentVolume, PhaseStatus, StorageClass
 from bot.model.store import fork
-from bot.model.workloads import ResourceQuota
+from bot.model.workloads import LimitRange, ResourceQuota
 from bot.simulate.admission import Missing, Violation, violations
 from bot.simulate.controllers import Player, Rollout, quotas_for
 from bot.simulate.node_pools import pool_fits
@@ -102,7 +102,11 @@ class Trials:
         snapshot = context.snapshot
         if not (snapshot.sees_all_nodes_and_pods and (snapshot.nodes or snapshot.all(NodePool))):
             return outcome(is_sure=False)
-        is_sure = bool(context.stuck) and not any(isinstance(one.target, Claim) for one in edits)
+        # A provisioner may fail, and a controller that was refused retries only after its back-off.
+        is_awaited = any(
+            isinstance(one.target, Claim | ResourceQuota | LimitRange) for one in edits
+        )
+        is_sure = bool(context.stuck) and not is_awaited
         found = self._scheduled(context, pod, rollout, changes, mends_slip)
         return found if is_sure else replace(found, is_sure=False)
 

@@ -1,0 +1,62 @@
+"""Trouble that is not a stuck pod, and beside which "Nothing is stuck" would mislead."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import islice
+
+from bot.diagnosis.issue import Workload
+from bot.diagnosis.owners import pods_by_workload
+from bot.diagnosis.phrases import some_nodes, workload_name
+from bot.diagnosis.text import Role, Span, Text, listed, say
+from bot.model.pods import Pod, is_node_bound
+from bot.model.policies import PodDisruptionBudget
+from bot.model.snapshot import Snapshot
+
+_UNREADY = timedelta(minutes=2)  # Most pods take a moment to get ready.
+
+
+def remarks_on(
+    snapshot: Snapshot,
+    now: datetime,
+    namespaces: Collection[str],
+    covers: Callable[[str, Workload], bool],
+) -> list[Text]:
+    """`covers` says which workloads were asked about."""
+    failing, draining = [], list[Pod]()
+    for namespace in sorted(namespaces):
+        for workload, pods in pods_by_workload(snapshot, namespace).items():
+            if not covers(namespace, workload):
+                continue
+            living = [pod for pod in pods if not pod.deleted]
+            if any(pod.failing_since and now - pod.failing_since > _UNREADY for pod in living):
+                failing.append(workload_name(namespace, workload, ""))
+            closed = snapshot.nodes.cordoned
+            draining += (
+                pod
+                for pod in living
+                if snapshot.nodes.bit(pod.node_name) & closed and not is_node_bound(pod)
+            )
+    found = [say("Running, but crashing or not ready: {}.", listed(failing, 5))] if failing else []
+    return [*found, *islice(_held_drains(snapshot, draining), 3)]
+
+
+def _held_drains(snapshot: Snapshot, on_cordoned: Sequence[Pod]) -> Iterator[Text]:
+    for namespace in dict.fromkeys(pod.namespace for pod in on_cordoned):
+        for budget in snapshot.all(PodDisruptionBudget, namespace):
+            pods = [
+                pod
+                for pod in snapshot.pods_in(namespace)
+                if not pod.deleted and budget.covers(pod.labels)
+            ]
+            held = [
+                pod
+                for pod in on_cordoned
+                if pod.namespace == namespace and budget.covers(pod.labels)
+            ]
+            if held and budget.spare(sum(pod.ready for pod in pods), len(pods)) <= 0:
+                hosts = snapshot.nodes.named(pod.node_name for pod in held)
+                yield say(
+                    "The PodDisruptionBudget {} allows no eviction, so it holds up a drain of {}.",
+                    Span(Role.NAME, f"{namespace}/{budget.name}", namespace),
+                    some_nodes(snapshot.nodes, hosts),
+                )

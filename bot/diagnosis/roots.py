@@ -1,0 +1,245 @@
+"""Follows a finding to what it shares with others: a zone, a pool, or one workload's change."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from bot.diagnosis.causes.changes.replicas import preempted_in, preemptions, preemptor_of
+from bot.diagnosis.causes.changes.rollouts import StalledRollout
+from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.node_health import (
+    is_long_standing,
+    lost_nodes_cause,
+    lost_zone_of,
+    repair_node,
+)
+from bot.diagnosis.context import WorkloadContext
+from bot.diagnosis.demand import shared_demands
+from bot.diagnosis.issue import SharedCause, Workload
+from bot.diagnosis.owners import known_as
+from bot.diagnosis.phrases import requirements, workload_name
+from bot.diagnosis.pod_fit import PodFit
+from bot.diagnosis.revisions import current_pod, of_another_revision
+from bot.diagnosis.text import Piece, Text, counted, joined, listed, measure, name, per_reader, say
+from bot.fit.filters import feasible_nodes
+from bot.fit.inter_pod_affinity import PodAffinityUnmet
+from bot.fit.node_affinity import alternatives
+from bot.fit.volume_binding import VolumeAffinityUnmet
+from bot.model.memo import memoized
+from bot.model.nodes import ZONE, down_taint_key
+from bot.model.pods import Pod
+from bot.model.snapshot import Snapshot
+from bot.simulate.feasibility import is_about_zone
+from bot.simulate.node_groups import short_name
+from bot.simulate.pools import lost_zones, replacements
+
+Diagnose = Callable[[WorkloadContext], Finding]
+
+
+def with_root(context: WorkloadContext, finding: Finding, diagnose: Diagnose) -> Finding:
+    """`diagnose` gives another workload's finding, without its root."""
+    if _is_to_blame(finding):
+        return _as_culprit(context, finding)
+    if finding.no_fit is None:
+        is_in_zone = finding.root and finding.root.key.startswith("zone:")
+        return (
+            _told_from(finding, finding.root, finding.text)
+            if finding.root and is_in_zone
+            else finding
+        )
+    pod_fit = finding.no_fit.pod_fit
+    if not pod_fit.can_use_new_node:
+        return finding
+    return (
+        _displaced(context, finding, pod_fit, diagnose)
+        or _in_lost_zone(context, finding, pod_fit)
+        or _in_replaced_pool(context, finding, pod_fit)
+        or _in_full_pool(context, finding, pod_fit)
+    )
+
+
+def _is_to_blame(finding: Finding) -> bool:
+    return any(isinstance(fact, StalledRollout) and fact.is_to_blame for fact in finding.evidence)
+
+
+def _told_from(finding: Finding, root: SharedCause, own: Text) -> Finding:
+    """Leads with the root, which says what changed too. What is on each node goes to Details."""
+    notes = (
+        *(() if own == finding.text else [finding.text]),
+        finding.change,
+        *finding.asides,
+        *finding.notes,
+    )
+    return replace(
+        finding,
+        root=root,
+        text=joined([root.headline, own]),
+        change=(),
+        asides=(),
+        notes=tuple(filter(None, notes)),
+    )
+
+
+def _change_of(context: WorkloadContext, finding: Finding) -> SharedCause:
+    who = workload_name(context.namespace, context.workload, "")
+    change = joined(one.text for one in finding.changed[:1])
+    headline = say("The rollout of {} preempted other pods. {}", who, change)
+    # All of it tells of that namespace, so a reader who may not see it gets none of it.
+    restated = per_reader(
+        lambda may_see: headline if may_see(context.namespace) else _OTHERS_ROLLOUT
+    )
+    return SharedCause(f"change:{context.namespace}/{context.workload.name}", restated)
+
+
+_OTHERS_ROLLOUT = say("A rollout in another namespace preempted other pods.")
+
+
+def _as_culprit(context: WorkloadContext, finding: Finding) -> Finding:
+    own = {pod.key for pod in context.placed}
+    victims = [
+        workload_name(
+            other.namespace,
+            Workload(other.workload.kind, known_as(other.owner_chain)),
+            context.namespace,
+        )
+        for other in _waiting_after_preemption(context)
+        if (event := preempted_in(other))
+        and preemptor_of(event) in own
+        and other.key != context.key
+    ]
+    if not victims:
+        return finding
+    told = say("Its new pods preempted {}, now stuck too.", listed(victims, 2))
+    return replace(
+        finding, root=_change_of(context, finding), change=joined([finding.changed[0].text, told])
+    )
+
+
+def _waiting_after_preemption(context: WorkloadContext) -> Iterator[WorkloadContext]:
+    seen = set()
+    for pod in _in_preempted_namespaces(context.snapshot):
+        if (other := context.of(pod)).key not in seen:
+            seen.add(other.key)
+            yield other
+
+
+@memoized
+def _in_preempted_namespaces(snapshot: Snapshot) -> list[Pod]:
+    pods = snapshot.unscheduled_pods()
+    return [pod for pod in pods if preemptions(snapshot, pod.namespace)]
+
+
+def _displaced(
+    context: WorkloadContext, finding: Finding, pod_fit: PodFit, diagnose: Diagnose
+) -> Finding | None:
+    """A pod that would run again once a bad rollout's pods were gone."""
+    key = (event := preempted_in(context)) and preemptor_of(event)
+    preemptor = key and context.snapshot.pods_by_namespace.get(key[0], {}).get(key)
+    if not preemptor or (other := context.of(preemptor)).key == context.key or not other.stuck:
+        return None
+    theirs, overlay = diagnose(other), pod_fit.overlay.copy()
+    for pod in other.placed:
+        if not of_another_revision(pod, preemptor):
+            overlay.remove(pod)
+    is_its_rollout = _is_to_blame(theirs) and not of_another_revision(preemptor, current_pod(other))
+    if not (is_its_rollout and feasible_nodes(pod_fit.pod, overlay)):
+        return None
+    told = _told_from(
+        finding, _change_of(other, theirs), say("This is one of them, and no other node has room.")
+    )
+    return replace(told, culprit=(other, theirs))
+
+
+def _in_lost_zone(context: WorkloadContext, finding: Finding, pod_fit: PodFit) -> Finding | None:
+    nodes = pod_fit.nodes
+    for host in islice(nodes.members(pod_fit.models & lost_zones(nodes)), 1):
+        key = down_taint_key(host) or ""
+        if lost_zone_of(nodes, host.name) and not is_long_standing(context, host, key):
+            why = _tie_to(pod_fit, "that zone") or say("The other zones have no room for the pod.")
+            told = _told_from(finding, lost_nodes_cause(context, host.name), why)
+            return replace(
+                told, advice=[repair_node(context.snapshot, pod_fit.pod, host.name, key)]
+            )
+    return None
+
+
+def _tie_to(pod_fit: PodFit, place: Piece) -> Text:
+    """Why no other zone will do."""
+    for blocker in pod_fit.fit.blockers:
+        if isinstance(blocker, VolumeAffinityUnmet):
+            return say("The volume of the claim {} is in {}.", name(blocker.claim.name), place)
+        if isinstance(blocker, PodAffinityUnmet):
+            return say("The pod must be near one in {}.", place)
+        if is_about_zone(blocker):
+            return say("The pods must spread over the zones, and the next belongs in {}.", place)
+    zones = pod_fit.nodes.domains_among(ZONE, pod_fit.intended)
+    return say("The pod is meant only for nodes in {}.", place) if len(zones) == 1 else ()
+
+
+def _in_replaced_pool(
+    context: WorkloadContext, finding: Finding, pod_fit: PodFit
+) -> Finding | None:
+    nodes = pod_fit.nodes
+    for key, old, new in replacements(context.snapshot):
+        wanted, coming = pod_fit.models & nodes.domains(key)[old], nodes.domains(key)[new]
+        if not wanted:
+            continue
+        absent = sorted(
+            {*nodes.domains_among(ZONE, nodes.domains(key)[old])}
+            - {*nodes.domains_among(ZONE, coming)}
+        )
+        lack = (
+            say(", which has no node in {}", listed([*map(name, absent)], last="or"))
+            if absent
+            else ()
+        )
+        headline = say("The pool {} is being replaced by {}{}.", name(old), name(new), lack)
+        unmet = [
+            rule
+            for rule in next(iter(alternatives(pod_fit.pod.spec)), ())
+            if not nodes.meeting(rule) & coming
+        ]
+        if unmet:
+            why = say("The pod needs a node {}, and the new pool has none.", requirements(unmet))
+        elif too_big := [
+            one
+            for one in pod_fit.pod.requests
+            if not coming & ~nodes.by_size(one).below(pod_fit.pod.requests[one])
+        ]:
+            why = say(
+                "The new nodes are too small for its {}.",
+                measure(too_big[0], pod_fit.pod.requests[too_big[0]]),
+            )
+        else:
+            zone = name(nodes.first(wanted).labels.get(ZONE, ""))
+            is_tied = len(nodes.domains_among(ZONE, wanted)) == 1
+            why = (is_tied and _tie_to(pod_fit, zone)) or say(
+                "The new pool has no room for the pod."
+            )
+        return _told_from(finding, SharedCause(f"replaced:{old}", headline), why)
+    return None
+
+
+def _in_full_pool(context: WorkloadContext, finding: Finding, pod_fit: PodFit) -> Finding:
+    """Those who wait for the nodes of one plan share it, unless a node's own trouble came first."""
+    demand = shared_demands(context).get(context.key)
+    if not demand or (finding.root and not finding.root.key.startswith("group:at_maximum")):
+        return finding
+    snapshot, pools = context.snapshot, {one.pool: one for one in demand.nodes}
+    names = [
+        short_name(snapshot, one.group) if one.group else pool
+        for pool, one in sorted(pools.items())
+    ]
+    which = (
+        say("The pool {} is", name(names[0]))
+        if len(names) == 1
+        else say("The pools {} are", listed([*map(name, names)]))
+    )
+    groups = [one.group for one in pools.values() if one.group and one.group.is_full]
+    limit = (
+        say(", at its maximum of {}", counted(groups[0].status.maximum, "node"))
+        if len(names) == 1 and groups
+        else ()
+    )
+    headline = say("{} full{}.", which if all(names) else "The nodes are", limit)
+    return replace(finding, root=SharedCause(f"pool:{min(pools)}", headline))

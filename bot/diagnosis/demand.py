@@ -36,9 +36,7 @@ _MOST_REPLAYED = 300  # pods
 
 class Demand(NamedTuple):
     nodes: list[NodeTemplate]
-    evicted: Sequence[Pod] = ()
     is_replayed: bool = False
-    is_shared: bool = False
 
 
 def live_groups(context: WorkloadContext) -> list[ScalingGroup]:
@@ -97,7 +95,7 @@ def own_demand(
     if growth.stalls or not growth.nodes:
         return None
     nodes = [one for one, n in Counter(growth.nodes).items() for _ in range(ceil(n * share))]
-    return Demand(nodes, growth.evicted, growth.is_replayed)
+    return Demand(nodes, growth.is_replayed)
 
 
 @memoized
@@ -133,9 +131,7 @@ def _shared(
     demands = {
         pools: Demand(
             [one for one in growth.nodes if one.pool in pools],
-            growth.evicted,
             growth.is_replayed,
-            True,
         )
         for pools in tied.values()
     }

@@ -191,8 +191,10 @@ def _finding_for(context: WorkloadContext, pod: Pod) -> Finding:
         return _fallback(context, pod, say("My own check of this pod failed."))
 
 
-def _leading_finding(context: WorkloadContext) -> Finding:
-    return _findings(context, context.stuck, [])[0][1]
+def _leading_finding(context: WorkloadContext) -> Finding | None:
+    refused = missing_pods(context.snapshot, context.namespace)
+    missing = [one for one in refused if one.owner == context.owner_chain[0]]
+    return _findings(context, context.stuck, missing)[0][1] if context.stuck or missing else None
 
 
 def _or_as_it_is(

@@ -6,17 +6,9 @@ from functools import cached_property
 from hashlib import sha256
 from itertools import islice
 
-from bot.diagnosis.issue import Fix, FixKind, Issue, Severity, SharedCause, Workload
+from bot.diagnosis.issue import Fix, FixKind, Issue, Severity, SharedCause, Tier, Workload
 from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.text import listed, plain, say, sentence, uncapitalised
-
-# These lose data or risk it, which no one should do merely to bridge an outage.
-_NOT_MEANWHILE = {
-    FixKind.FORCE_DELETE,
-    FixKind.RECREATE_VOLUME,
-    FixKind.FEWER_REPLICAS,
-    FixKind.REPAIR_NODE,
-}
 
 
 @dataclass(frozen=True)
@@ -47,11 +39,7 @@ class Incident:
             (issue, fix)
             for issue in self.members
             for fix in islice(
-                (
-                    one
-                    for one in issue.fixes()
-                    if one.changes and _NOT_MEANWHILE.isdisjoint(one.kinds)
-                ),
+                (one for one in issue.fixes() if one.changes and one.tier is not Tier.DRASTIC),
                 1,
             )
         ]

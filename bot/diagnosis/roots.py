@@ -33,7 +33,7 @@ from bot.simulate.feasibility import is_about_zone
 from bot.simulate.node_groups import short_name
 from bot.simulate.pools import lost_zones, replacements
 
-Diagnose = Callable[[WorkloadContext], Finding]
+Diagnose = Callable[[WorkloadContext], Finding | None]
 
 
 def with_root(context: WorkloadContext, finding: Finding, diagnose: Diagnose) -> Finding:
@@ -41,12 +41,8 @@ def with_root(context: WorkloadContext, finding: Finding, diagnose: Diagnose) ->
     if _is_to_blame(finding):
         return _as_culprit(context, finding)
     if finding.no_fit is None:
-        is_in_zone = finding.root and finding.root.key.startswith("zone:")
-        return (
-            _told_from(finding, finding.root, finding.text)
-            if finding.root and is_in_zone
-            else finding
-        )
+        root = finding.root
+        return _told_from(finding, root, finding.text) if root and _is_zone(root) else finding
     pod_fit = finding.no_fit.pod_fit
     if not pod_fit.can_use_new_node:
         return finding
@@ -56,6 +52,10 @@ def with_root(context: WorkloadContext, finding: Finding, diagnose: Diagnose) ->
         or _in_replaced_pool(context, finding, pod_fit)
         or _in_full_pool(context, finding, pod_fit)
     )
+
+
+def _is_zone(root: SharedCause | None) -> bool:
+    return root is not None and root.key.startswith("zone:")
 
 
 def _is_to_blame(finding: Finding) -> bool:
@@ -135,14 +135,15 @@ def _displaced(
     """A pod that would run again once a bad rollout's pods were gone."""
     key = (event := preempted_in(context)) and preemptor_of(event)
     preemptor = key and context.snapshot.pods_by_namespace.get(key[0], {}).get(key)
-    if not preemptor or (other := context.of(preemptor)).key == context.key or not other.stuck:
+    if not preemptor or (other := context.of(preemptor)).key == context.key:
         return None
     theirs, overlay = diagnose(other), pod_fit.overlay.copy()
+    if not (theirs and _is_to_blame(theirs)) or of_another_revision(preemptor, current_pod(other)):
+        return None
     for pod in other.placed:
         if not of_another_revision(pod, preemptor):
             overlay.remove(pod)
-    is_its_rollout = _is_to_blame(theirs) and not of_another_revision(preemptor, current_pod(other))
-    if not (is_its_rollout and feasible_nodes(pod_fit.pod, overlay)):
+    if not feasible_nodes(pod_fit.pod, overlay):
         return None
     told = _told_from(
         finding, _change_of(other, theirs), say("This is one of them, and no other node has room.")
@@ -152,7 +153,9 @@ def _displaced(
 
 def _in_lost_zone(context: WorkloadContext, finding: Finding, pod_fit: PodFit) -> Finding | None:
     nodes = pod_fit.nodes
-    for host in islice(nodes.members(pod_fit.models & lost_zones(nodes)), 1):
+    # Its own evicted pod may be what keeps it from there.
+    useful = pod_fit.intended if _is_zone(finding.root) else pod_fit.models
+    for host in islice(nodes.members(useful & lost_zones(nodes)), 1):
         key = down_taint_key(host) or ""
         if lost_zone_of(nodes, host.name) and not is_long_standing(context, host, key):
             why = _tie_to(pod_fit, "that zone") or say("The other zones have no room for the pod.")

@@ -98,6 +98,11 @@ class Feasibility:
         )
         return self.intended & self.overlay.snapshot.nodes.all & ~union([*lasting, *small])
 
+    @property
+    def is_suited(self) -> bool:
+        """Whether more nodes of a kind that the cluster has could help."""
+        return self.can_use_new_node and bool(self.models)
+
     def _is_from_class(self, resource: str) -> bool:
         return is_device(resource) and resource in classes_by_resource(self.overlay.snapshot)
 

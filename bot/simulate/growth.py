@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from bot.fit.overlay import SnapshotOverlay
 from bot.fit.placement import FIRST, is_independent
-from bot.model.base import Key
 from bot.model.node_pools import NodePool
 from bot.model.pods import Pod, is_node_bound
 from bot.model.quantities import GI, UNIT, is_bytes, total
@@ -27,7 +26,6 @@ class Growth(NamedTuple):
     nodes: list[NodeTemplate]
     pools: dict[int, set[str]]  # of the new nodes that each rollout uses, if it ends
     stalls: Stalls  # of those that no node helps
-    evicted: list[Pod]
     is_replayed: bool  # They all end in every order, with the nodes there from the start.
 
 
@@ -40,14 +38,12 @@ def growth_for(
 ) -> Growth:
     """Adds nodes whenever the rollouts stall, and then plays them again in each of the orders."""
     nodes: list[NodeTemplate] = []
-    evicted: dict[Key, Pod] = {}
 
     def play(chosen: Sequence[Rollout], order: int) -> tuple[_Autoscaler, Stalls]:
         autoscaler = _Autoscaler(Scheduler(start.copy(), order), nodes, groups, may_add)
         stalls = Player(autoscaler.scheduler, Quotas(start.snapshot)).play(
             chosen, autoscaler.relieve
         )
-        evicted.update((victim.key, victim) for victim, _ in autoscaler.scheduler.evicted)
         nodes.extend(autoscaler.needed())
         return autoscaler, stalls
 
@@ -56,15 +52,14 @@ def growth_for(
     pools = {n: first.pools_of(one.pods) for n, one in ending.items()}
     if stalls and nodes:  # Nodes for a part of a workload would not end its wait.
         nodes.clear()
-        evicted.clear()
         play([*ending.values()], FIRST)
     for _ in range(_MOST_PASSES if nodes and orders else 0):
         before = len(nodes)
         if any(play([*ending.values()], order)[1] for order in orders):
             break
         if len(nodes) == before:
-            return Growth(nodes, pools, stalls, [*evicted.values()], is_replayed=True)
-    return Growth(nodes, pools, stalls, [*evicted.values()], is_replayed=False)
+            return Growth(nodes, pools, stalls, is_replayed=True)
+    return Growth(nodes, pools, stalls, is_replayed=False)
 
 
 def limits_for(pool: NodePool, nodes: Iterable[NodeTemplate]) -> dict[str, int]:

@@ -33,8 +33,8 @@ class Scheduler:
         self.changes = 0
         self.evicted: list[tuple[Pod, Pod]] = []  # each victim, and the pod that took its place
         self.requeued: list[Pod] = []  # the victims' replacements that have no node
-        # Asked for a node before a pod evicts others. It says whether it has added one.
-        self.add_node_for: Callable[[list[Pod]], bool] = lambda _: False
+        # If set, it is asked for a node in place of evicting work, and says whether it added one.
+        self.add_node_for: Callable[[list[Pod]], bool] | None = None
         self._waiting: dict[Key, tuple[Pod, Mask]] = {}
 
     def admit_waiting(self, pods: Iterable[Pod]) -> None:
@@ -80,8 +80,10 @@ class Scheduler:
         for pod in {(pod.spec, pod.labels): pod for pod in pods}.values():
             if not (found := preemption(pod, self.overlay, ~self._closed)):
                 continue
-            if any(map(does_work, found.victims)) and self.add_node_for([pod]):
-                return True
+            if self.add_node_for and any(map(does_work, found.victims)):
+                if self.add_node_for([pod]):
+                    return True
+                continue
             for victim in found.victims:
                 self.overlay.remove(victim)
                 if not victim.deleted:

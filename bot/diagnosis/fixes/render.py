@@ -113,9 +113,7 @@ def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
         say("{}, and then {}", action, uncapitalised(then.summary)) if then else say("{}.", action)
     )
     opening = "" if then else _OPENINGS.get(certainty, "May fit if you")
-    needs_admin = any(change.needs_admin for change in changes) or (
-        then and then.owner is FixOwner.ADMIN
-    )
+    needs_admin = any(change.needs_admin for change in changes)
     return Fix(
         summary=sentence(joined([opening, action]))[:-1],
         owner=FixOwner.ADMIN if needs_admin else FixOwner.TEAM,

@@ -128,7 +128,7 @@ def _evicting(pod_fit: PodFit, blocker: Tainted) -> dict[str, Taint]:
 def closed_nodes(pod_fit: PodFit) -> Iterator[RecentChange]:
     """The nodes that would take the pod, and were lost, drained or reclaimed as the wait began."""
     context, nodes = pod_fit.context, pod_fit.nodes
-    useful = pod_fit.models if pod_fit.can_use_new_node else 0
+    useful = pod_fit.models * pod_fit.is_suited
     for blocker in pod_fit.fit.blockers_on(useful):
         members = nodes.members(blocker.nodes & useful)
         key = blocker.taint.key if isinstance(blocker, Tainted) else CORDON

@@ -32,7 +32,7 @@ from bot.fit.placement import place
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.workloads import Deployment, StatefulSet
-from bot.simulate.feasibility import too_big_for_all
+from bot.simulate.feasibility import Feasibility, too_big_for_all
 from bot.simulate.pod_defaults import admitted
 from bot.simulate.quotas import Quotas
 
@@ -194,6 +194,9 @@ def _fits_better(pod_fit: PodFit, old: Pod) -> bool:
     """Whether the old pod fits now, or its replicas fit in the place where the new ones do not."""
     context = pod_fit.context
     if feasible_nodes(old, pod_fit.overlay):
+        return True
+    # Beside a second fault neither fits, but only the new one suits no kind of node.
+    if not pod_fit.is_suited and Feasibility(old, pod_fit.overlay).is_suited:
         return True
     deployment = context.controller
     if not isinstance(deployment, Deployment):

@@ -72,6 +72,7 @@ from bot.diagnosis.fixes.propose import (
 )
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.unit_slips import UnitSlip
+from bot.simulate.feasibility import is_about_zone
 
 _MOST_GROUPS = 4
 _CANDIDATES: dict[type, Callable[[Any], Iterator[Candidate]]] = {
@@ -168,3 +169,6 @@ def _candidates_on(explainers: Explainers) -> Iterator[Candidate]:
         # The rule that selects nodes comes first: only then is it known which nodes matter.
         order = sorted(range(len(explainers)), key=lambda index: not explainers[index].blocker.aims)
         yield from candidates[order[0]]
+        # Without a rule on zones, a new node would do.
+        for index in order[1:]:
+            yield from candidates[index] if is_about_zone(explainers[index].blocker) else ()

@@ -150,7 +150,6 @@ class Trials:
             context,
             pod,
             room=room,
-            evicted=demand.evicted,
             is_sure=demand.is_replayed and is_by_hand,
         )
 

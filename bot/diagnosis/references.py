@@ -233,13 +233,22 @@ def _in_names(snapshot: Snapshot, pod: Pod, missing: Collection[Missing]) -> Ite
         is_unread = reference.kind and reference.kind not in snapshot.known
         if is_unread and Missing(reference.kind, written) not in missing:
             continue
-        for meant in _likeliest(written, reference.names(snapshot, pod)):
+        names = reference.names(snapshot, pod)
+        for meant in _likeliest(written, names) or _backed_by(snapshot, written, names):
             change = partial(_renamed, reference.attribute, written, meant)
             yield Slip(
                 reference.field, meant, partial(rewritten, type_=reference.holder, change=change)
             )
     for claim in claims_of(pod, snapshot):
         yield from _in_storage_class(snapshot, claim)
+
+
+def _backed_by(snapshot: Snapshot, written: str, names: Collection[str]) -> list[str]:
+    """The one class whose handler or provisioner was named in its place."""
+    found = [one.name for one in snapshot.all(RuntimeClass) if one.handler == written]
+    found += (one.name for one in snapshot.all(StorageClass) if one.provisioner == written)
+    found = [one for one in found if one in names]
+    return found if len(found) == 1 and written not in names else []
 
 
 @lru_cache(maxsize=512)
@@ -277,7 +286,8 @@ def _in_storage_class(snapshot: Snapshot, claim: Claim) -> Iterator[Slip]:
     if any(one.spec.storage_class_name == written for one in snapshot.all(PersistentVolume)):
         return  # Static volumes need no StorageClass object.
     default = [one.name for one in classes if one.is_default and written in STOCK_STORAGE_CLASSES]
-    for meant in _likeliest(written, {one.name for one in classes}) or default[:1]:
+    names = {one.name for one in classes}
+    for meant in _likeliest(written, names) or _backed_by(snapshot, written, names) or default[:1]:
         alike = [
             other
             for other in snapshot.all(Claim, claim.namespace)
@@ -325,8 +335,8 @@ def _meant_rules(rule: Requirement, labels: _Labels) -> list[Requirement]:
         )
         return [one for one in found if any(value in known for value in one.values)]
 
-    if rule.key in labels.keys:
-        return [one for one in under(rule.key) if one != rule]
+    if rule.key in labels.keys and (near := under(rule.key)):
+        return [one for one in near if one != rule]
     found = [one for key in meant_by(rule.key, labels.keys) for one in under(key)]
     if SPOT_LABELS.get(rule.key) in rule.values:
         spot = (Requirement(key, "In", (value,)) for key, value in SPOT_LABELS.items())

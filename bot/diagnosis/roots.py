@@ -20,10 +20,22 @@ from bot.diagnosis.owners import known_as
 from bot.diagnosis.phrases import requirements, workload_name
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.revisions import current_pod, of_another_revision
-from bot.diagnosis.text import Piece, Text, counted, joined, listed, measure, name, per_reader, say
+from bot.diagnosis.text import (
+    Piece,
+    Text,
+    counted,
+    joined,
+    listed,
+    measure,
+    name,
+    per_reader,
+    resource,
+    say,
+)
 from bot.fit.filters import feasible_nodes
 from bot.fit.inter_pod_affinity import PodAffinityUnmet
 from bot.fit.node_affinity import alternatives
+from bot.fit.node_resources_fit import ResourceShortage
 from bot.fit.volume_binding import VolumeAffinityUnmet
 from bot.model.memo import memoized
 from bot.model.nodes import ZONE, down_taint_key
@@ -244,5 +256,8 @@ def _in_full_pool(context: WorkloadContext, finding: Finding, pod_fit: PodFit) -
         if len(names) == 1 and groups
         else ()
     )
-    headline = say("{} full{}.", which if all(names) else "The nodes are", limit)
+    shortages = (one for one in pod_fit.fit.blockers if isinstance(one, ResourceShortage))
+    short = [resource(key) for one in shortages for key in one.short_on(pod_fit.models)]
+    lack = say(", with too little {} free", listed(short, last="or")) if short else ()
+    headline = say("{} full{}{}.", which if all(names) else "The nodes are", limit, lack)
     return replace(finding, root=SharedCause(f"pool:{min(pools)}", headline))

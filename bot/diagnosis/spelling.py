@@ -25,6 +25,7 @@ def meant_by(written: str, names: Collection[str]) -> list[str]:
     tests: list[Callable[[str], bool]] = [
         partial(is_respelling, written),
         others.__contains__,
+        lambda name: _words(name) == _words(written),
         *(partial(_is_typo, written, slips) for slips in range(1, most + 1)),
         partial(_is_cut_short, written),
     ]
@@ -65,3 +66,7 @@ def is_respelling(one: str, other: str) -> bool:
 @lru_cache(maxsize=8192)
 def _letters(word: str) -> str:
     return re.sub(r"\W|_", "", word).lower().replace("o", "0")
+
+
+def _words(name: str) -> list[str]:
+    return sorted(re.split(r"[\W_]", name.lower()))

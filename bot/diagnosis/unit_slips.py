@@ -7,7 +7,7 @@ from bot.diagnosis.text import Text, counted, name, say
 from bot.fit.node_affinity import selected
 from bot.model.base import rewritten
 from bot.model.podspec import PodSpec, Requirements, requests_of
-from bot.model.quantities import GI, MI, UNIT, Resources, exact_quantity, is_device
+from bot.model.quantities import GI, MI, UNIT, Resources, exact_quantity, is_bytes, is_device
 from bot.model.snapshot import Snapshot
 
 _MOST_CORES = 500
@@ -48,7 +48,7 @@ class UnitSlip(NamedTuple):
 
     @property
     def risk(self) -> Text:
-        is_cut = self.resource == "memory" and self.meant < self.written
+        is_cut = is_bytes(self.resource) and self.meant < self.written
         harm = ": if it needs more, it can be evicted or OOM-killed" if is_cut else ""
         return say("It is right only if that is the unit that was meant{}.", harm)
 
@@ -62,13 +62,17 @@ def oversized_request(spec: PodSpec, resource_name: str, largest_node: int) -> U
     cpu = slip.meant if (slip := _oversized_cpu(spec)) else requests.get("cpu", 0)
     has_few_cores = cpu <= 2 * UNIT and asked * UNIT > cpu * _MOST_MEMORY_PER_CORE
     is_small = has_few_cores and not any(map(is_device, requests))
-    if resource_name != "memory" or not is_small or asked < max(100 * GI, 2 * largest_node):
+    if not is_bytes(resource_name) or not is_small or asked < max(100 * GI, 2 * largest_node):
         return None
     if asked % GI == 0:
         return UnitSlip(
-            "memory", asked, asked // 1024, "gibibytes" if asked % (1024 * GI) else "tebibytes"
+            resource_name, asked, asked // 1024, "gibibytes" if asked % (1024 * GI) else "tebibytes"
         )
-    return None if asked % (10**9 * UNIT) else UnitSlip("memory", asked, asked // 1000, "gigabytes")
+    return (
+        None
+        if asked % (10**9 * UNIT)
+        else UnitSlip(resource_name, asked, asked // 1000, "gigabytes")
+    )
 
 
 def _oversized_cpu(spec: PodSpec) -> UnitSlip | None:
@@ -106,9 +110,14 @@ def tiny_memory_limit(spec: PodSpec) -> UnitSlip | None:
 def unit_slips(snapshot: Snapshot, spec: PodSpec) -> Iterator[UnitSlip]:
     nodes = snapshot.nodes
     among = selected(spec, nodes) or nodes.all
-    for key in ("cpu", "memory"):
+    for key in ("cpu", "memory", "ephemeral-storage"):
         most = nodes.largest(among, key).allocatable.get(key, 0) if among else 0
-        if requests_of(spec).get(key, 0) > most and (slip := oversized_request(spec, key, most)):
+        is_known = most or key != "ephemeral-storage"  # A disk is whatever a node class makes it.
+        if (
+            is_known
+            and requests_of(spec).get(key, 0) > most
+            and (slip := oversized_request(spec, key, most))
+        ):
             yield slip
     if slip := tiny_memory_limit(spec):
         yield slip

@@ -71,6 +71,7 @@ class Scheduling(KubeStruct, frozen=True):
 
 
 class RuntimeClass(Object, frozen=True):
+    handler: str = ""
     overhead: Overhead = Overhead()
     scheduling: Scheduling = Scheduling()
 

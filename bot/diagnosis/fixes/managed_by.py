@@ -108,4 +108,4 @@ def source_first(context: WorkloadContext, action: Text, is_rollback: bool) -> T
         return say(
             "revert that change in Git, which {} syncs, and until then {}", manager.tool, action
         )
-    return say("{} in Git, which {} syncs", action, manager.tool)
+    return say("{} (in Git, which {} syncs)", action, manager.tool)

@@ -94,9 +94,10 @@ def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
     else:
         edited = (managed_note(edit.target) for change in changes for edit in change.edits)
         note = source_note(context) if patch else next(filter(None, edited), ())
-    action = listed([change.phrase for change in changes], len(changes))
-    if patch or changes[0].roll_back_to:
-        action = source_first(context, action, bool(changes[0].roll_back_to))
+    phrases = [change.phrase for change in changes]
+    for last in [n for n, change in enumerate(changes) if change.edit or change.roll_back_to][-1:]:
+        phrases[last] = source_first(context, phrases[last], bool(changes[last].roll_back_to))
+    action = listed(phrases, len(phrases))
     risks = [
         _displacement(context, plan),
         disruption(context, changes),

@@ -129,7 +129,10 @@ def _stopped_by(snapshot: Snapshot, finding: Finding, stopped: list[StoppedGroup
         finding,
         text=joined([finding.text, text]),
         notes=(*(describe_stopped(snapshot, one) for one in noted), *finding.notes),
-        evidence=(*told, *finding.evidence),
+        evidence=(
+            *(one for one in told if not (finding.no_fit and one.is_planned)),
+            *finding.evidence,
+        ),
         root=finding.root or (SharedCause(f"group:{key}", text) if key else None),
     )
 

@@ -33,6 +33,13 @@ class StoppedGroup(NamedTuple):
     is_doubtful: bool = False  # nothing shows that its nodes would suit the pod
 
     @property
+    def is_planned(self) -> bool:
+        """Whether the search can tell if a higher maximum helps, and how much higher."""
+        return self.obstacle is Obstacle.AT_MAXIMUM and bool(
+            self.group and self.group.nodes and self.model
+        )
+
+    @property
     def key(self) -> str:
         """Empty where the group cannot be told from others."""
         whose = self.group.name if self.group else self.model and self.model.name

@@ -13,7 +13,6 @@ from bot.diagnosis.causes.autoscalers.empty_groups import EmptyGroups, TaintedEm
 from bot.diagnosis.causes.autoscalers.possible_groups import selected_groups
 from bot.diagnosis.causes.autoscalers.stopped_groups import StoppedGroup
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.demand import demand_of
 from bot.diagnosis.fixes.candidate import Candidate, Rank
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
@@ -46,8 +45,6 @@ def _unblock(context: WorkloadContext, stopped: StoppedGroup) -> Iterator[Advice
         else "the pod's node group"
     )
     if obstacle is Obstacle.AT_MAXIMUM:
-        if group and model and demand_of(context):
-            return  # The plan for all who wait has the number.
         number = (
             f"to {max(group.status.maximum, group.status.size) + nodes}" if group else f"by {nodes}"
         )

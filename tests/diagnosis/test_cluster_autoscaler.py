@@ -37,7 +37,7 @@ def test_the_pods_own_group_is_named_with_the_maximum_that_it_needs(form, messag
 
     assert outlines(issue)[0] == ("raise-limit", WORKERS)
     assert plain(next(issue.fixes()).summary).endswith(" to 7.")
-    assert marked(issue.root.headline) == [WORKERS]
+    assert marked(issue.root.headline) == [WORKERS, "cpu"]
 
 
 @pytest.mark.parametrize(

@@ -112,8 +112,6 @@ class Commands:
                 "rollout", "undo", f"{kind}/{name}", f"--to-revision={revision.number}"
             )
             yield from self._stuck_pods_that_stay()
-        if revision:
-            return
         if not patch:
             # Before 1.27 a StatefulSet makes claims only for a new pod.
             if any(edit.by_controller for change in self._changes for edit in change.edits):

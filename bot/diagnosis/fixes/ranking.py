@@ -89,7 +89,10 @@ def _in_order(context: WorkloadContext, finding: Finding) -> Iterator[Ranked]:
     search = _search_for(context, finding, modelled, priority, is_allowed)
     for step in proposals:
         if isinstance(step, Advice):
-            add((_TIERS.index(_tier_of_advice(step)), _ADVICE), step)
+            add(
+                (_TIERS.index(_tier_of_advice(step, bool(search and search.has_slip))), _ADVICE),
+                step,
+            )
         elif not (search and step in modelled):
             tier, _, *rest = priority((step,))
             change = step.step(0)
@@ -158,9 +161,10 @@ def _planned(context: WorkloadContext, found: Found, is_trusted: bool) -> tuple[
     tier = max(
         tier,
         _TIERS.index(Tier.DRASTIC) * bool(victims),
-        _TIERS.index(_tier_of_advice(then)) if then else 0,
+        _TIERS.index(_tier_of_advice(then, found.has_slip)) if then else 0,
     )
     standing = _WITH_ADVICE if then else _PROVEN if certainty is Certainty.PROVEN else _UNPROVEN
+    standing = _ADVICE if found.keeps_wrong_unit else standing
     all_kinds = tuple(dict.fromkeys([*kinds, *(then.kinds if then else ())]))
     mends_slip = any(part.rank is Rank.TYPO for part in parts)
     return (tier, standing, *rest), Plan(
@@ -173,12 +177,22 @@ def _priority(context: WorkloadContext, plan: Combination) -> Priority:
     rank = max(part.rank for part in plan)
     disrupts = bool(disruption(context, [part.step(0) for part in plan]))
     tier = Tier.DRASTIC if disrupts else [t for t in Tier if _FIRST_RANKS[t] <= rank][-1]
-    return _TIERS.index(tier), _PROVEN, disrupts or rank >= Rank.OUTAGE, rank, len(plan)
+    keeps_fault = plan[0].rank is not Rank.ROLL_BACK
+    return (
+        _TIERS.index(tier),
+        _PROVEN,
+        disrupts or rank >= Rank.OUTAGE,
+        rank,
+        keeps_fault,
+        len(plan),
+    )
 
 
-def _tier_of_advice(step: Advice) -> Tier:
+def _tier_of_advice(step: Advice, has_slip: bool) -> Tier:
+    """To mend by hand comes after an evident slip's edit, even if that needs more room too."""
     usual = (tier for tier, kinds in _KINDS_OF_ADVICE.items() if step.kinds[0] in kinds)
-    return step.tier or next(usual, Tier.CORRECT)
+    tier = step.tier or next(usual, Tier.CORRECT)
+    return Tier.MAKE_ROOM if has_slip and tier is Tier.CORRECT else tier
 
 
 def _is_allowed(

@@ -27,9 +27,9 @@ from bot.diagnosis.fixes.simulate.trial import Outcome, Trials
 from bot.diagnosis.issue import FixKind
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.revisions import is_mid_rollout
+from bot.diagnosis.unit_slips import unit_slips
 from bot.model.quantities import is_device
 from bot.model.store import fork
-from bot.model.workloads import Controller
 from bot.simulate.feasibility import too_big_for_all
 from bot.simulate.node_pools import pool_fits
 from bot.simulate.scheduler import does_work
@@ -44,6 +44,12 @@ class Found(NamedTuple):
     changes: list[Change]
     outcome: Outcome
     then: Advice | None = None
+    has_slip: bool = False  # that these changes leave
+
+    @property
+    def keeps_wrong_unit(self) -> bool:
+        """An autoscaler could make a node for `cpu: 250`, and no one wants that."""
+        return any(unit_slips(self.outcome.context.snapshot, self.outcome.pod.spec))
 
 
 class Search:
@@ -62,6 +68,7 @@ class Search:
         self._seen: set[frozenset[object]] = set()
         self._found: list[frozenset[object]] = []
         self._tries = 0
+        self.has_slip = self._has_slip((), start)
         self._offer((), start, first)
         self._offer((), start, self._candidates((), start))
         self._offer((), start, fewer_replicas(self._context))
@@ -81,17 +88,23 @@ class Search:
         self._tries += 1
         changes, outcome = _mildest(plan, self._trials)
         if not outcome.is_blocked:
-            if not _harms(outcome):
-                self._found.append(identity)
-            elif GROW not in plan:  # With more nodes it may evict no one.
+            found = Found(plan, changes, outcome)
+            if _harms(outcome):  # With more nodes it may evict no one.
                 self._offer(plan, outcome, [GROW])
-            yield Found(plan, changes, outcome)
+            elif not found.keeps_wrong_unit:
+                self._found.append(identity)
+            yield found
             return
         if len(plan) >= _MOST_CANDIDATES or GROW in plan:
             return
         self._offer(plan, outcome, self._candidates(plan, outcome))
         if max(part.rank for part in plan) <= Rank.MORE_ROOM and _is_nearer(outcome, before):
             yield from self._with_next_cause(plan, changes, outcome)
+
+    def _has_slip(self, plan: Combination, outcome: Outcome) -> bool:
+        found = correct_slips(outcome.context, outcome.pod, self._trials.missing)
+        mended = {part.identity for part in plan}
+        return any(one.identity not in mended and self._is_allowed(one) for one in found)
 
     def _candidates(self, plan: Combination, outcome: Outcome) -> Iterator[Candidate]:
         context = outcome.context
@@ -132,7 +145,13 @@ class Search:
         )
         for step in steps:
             if isinstance(step, Advice) and finding.ruled_out.isdisjoint(step.kinds):
-                yield Found(plan, changes, replace(outcome, is_sure=False), step)
+                yield Found(
+                    plan,
+                    changes,
+                    replace(outcome, is_sure=False),
+                    step,
+                    self._has_slip(plan, outcome),
+                )
                 return
 
     def _offer(self, plan: Combination, outcome: Outcome, candidates: Iterable[Candidate]) -> None:
@@ -184,11 +203,10 @@ def _short_of(left: PodFit) -> set[str]:
 
 
 def _edits_rollback(plan: Combination, candidate: Candidate) -> bool:
-    """A rollback gives one known template, so only other objects may change beside it."""
+    """A rollback gives one known template, so no edit of the template can be added to it."""
     if not plan or plan[0].kind is not FixKind.ROLL_BACK:
         return bool(plan) and candidate.kind is FixKind.ROLL_BACK
-    change = candidate.step(0)
-    return bool(change.edit) or any(isinstance(one.target, Controller) for one in change.edits)
+    return bool(candidate.step(0).edit)
 
 
 def _enters_reserved_pool(plan: Combination, candidate: Candidate) -> bool:

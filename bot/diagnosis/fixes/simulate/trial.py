@@ -13,11 +13,12 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.demand import beside_others, demand_of, live_groups, own_demand
 from bot.diagnosis.fixes.candidate import Change, combined_edit
 from bot.diagnosis.fixes.propose.room import kind_for, room_for
-from bot.diagnosis.issue import FixKind
+from bot.diagnosis.issue import Cause, FixKind
 from bot.diagnosis.pod_fit import PodFit
 from bot.diagnosis.references import schedulers
 from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.rollout import most_simulated, orders_of, renewed_pod, rollout_of
+from bot.diagnosis.spelling import meant_by
 from bot.fit.overlay import SnapshotOverlay
 from bot.fit.placement import is_independent, place
 from bot.model.base import Key, Metadata, Object
@@ -73,7 +74,7 @@ class Trials:
         fits = pool_fits(finding.no_fit.pod_fit) if finding.no_fit else []
         self._refuted = {fit.pool.name for fit in fits if fit.may_grow}
         self._forks: dict[tuple[Edit, ...], WorkloadContext] = {}
-        self._work = 0
+        self._work, self._is_unanswered = 0, finding.cause is Cause.NO_SCHEDULER
         rollout = rollout_of(context, self._model)
         wanted = max(len(rollout.pods), context.controller.desired if context.controller else 0)
         self.is_too_large = wanted > most_simulated(rollout)
@@ -97,7 +98,9 @@ class Trials:
             context.snapshot, [rollout]
         ):
             return outcome(over_quota=rollout)
-        if pod.spec.scheduler_name not in schedulers(context.snapshot, pod) and not pod.refusal:
+        scheduler, known = pod.spec.scheduler_name, schedulers(context.snapshot, pod)
+        # One that has placed no pod yet may be running all the same.
+        if scheduler not in known and (self._is_unanswered or meant_by(scheduler, known)):
             return outcome(lacks_scheduler=True)
         snapshot = context.snapshot
         if not (snapshot.sees_all_nodes_and_pods and (snapshot.nodes or snapshot.all(NodePool))):

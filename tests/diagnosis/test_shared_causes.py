@@ -1,0 +1,249 @@
+"""Issues with one root are one incident, with one plan."""
+
+from copy import deepcopy
+
+import pytest
+
+from bot.diagnosis import incidents_among, remarks_on
+from bot.diagnosis.audience import Audience
+from bot.diagnosis.policy import Policy
+from bot.diagnosis.text import plain
+from tests.diagnosis.examples import N1, sick, web
+from tests.support.autoscalers import autoscaler_status, group
+from tests.support.builders import (
+    NOW,
+    ZONE,
+    ago,
+    claim,
+    container,
+    deployment,
+    event,
+    manifest,
+    node,
+    owned,
+    pod,
+    refused,
+    snapshot,
+    spread,
+    volume,
+    workload,
+)
+from tests.support.rollouts import rolled
+from tests.support.stuck import REFUSAL, issues, marked, the_issue, with_pods
+
+GROUP = "eks.amazonaws.com/nodegroup"
+
+
+def in_pool(name, pool="general", zone="zone-a", **fields):
+    return node(name, labels={GROUP: pool, ZONE: zone}, **fields)
+
+
+def waiting(name, replicas=1, namespace="shop", **spec):
+    return with_pods(deployment(name, replicas, namespace, **spec))
+
+
+def first_steps(members):
+    return {plain(next(issue.fixes()).summary) for issue in members}
+
+
+def test_each_full_pool_is_an_incident_with_one_number_for_all():
+    full = [[in_pool(pool, pool), pod(f"busy-{pool}", on=pool, cpu=4)] for pool in ("web", "ci")]
+    status = autoscaler_status(group("eks-web-1", 1, 1), group("eks-ci-1", 1, 1))
+    members = [
+        waiting(f"{pool}-{n}", replicas, f"team-{n}", cpu=3, nodeSelector={GROUP: pool})
+        for pool, replicas in (("web", 2), ("ci", 1))
+        for n in range(3)
+    ]
+    ci, web = sorted(incidents_among(issues(*full, status, *members)), key=lambda one: one.root.key)
+
+    assert first_steps(web.members) == {"May fit if you raise the maximum of eks-web-1 to 7."}
+    assert first_steps(ci.members) == {"May fit if you raise the maximum of eks-ci-1 to 4."}
+    assert len([*web.fixes()]) == 1
+
+
+def test_a_placeholder_never_lowers_the_maximum_that_the_others_need():
+    pause = container(cpu=3, image="registry.k8s.io/pause:3.9")
+    full = [in_pool("n1"), pod("busy", on="n1", cpu=4), autoscaler_status(group("general", 1, 1))]
+    spare, _ = sorted(
+        issues(full, waiting("web", 4, cpu=3), waiting("spare", priority=-1, containers=[pause])),
+        key=lambda issue: issue.workload.name,
+    )
+
+    assert spare.root is None
+    assert first_steps([spare]) == {"May fit if you raise the maximum of general to 6."}
+
+
+def test_a_quota_is_raised_once_for_all_whom_it_refuses():
+    status = {"hard": {"cpu": "20"}, "used": {"cpu": "20"}}
+    objects = [node("n1", 64), manifest("ResourceQuota", "team", status=status)]
+    for name, pods, cpu in (("a", 3, 1), ("b", 1, 2)):
+        job = workload("Job", name, pods, cpu=cpu)
+        said = f"exceeded quota: team, requested: cpu={cpu}, used: cpu=20, limited: cpu=20"
+        objects += [job, event(job, "FailedCreate", said)]
+    [incident] = incidents_among(issues(objects))
+
+    assert first_steps(incident.members) == {"May fit if you raise the quota team to 25 of cpu."}
+
+
+def test_a_lost_zone_is_one_incident_and_an_unrelated_fault_stays_out():
+    lost = [sick(name, "unreachable", ready="Unknown") for name in ("b1", "b2")]
+    for host in lost:
+        host["metadata"]["labels"] |= {GROUP: "general", ZONE: "zone-b"}
+    spread_out = web(
+        2,
+        on=["a1"],
+        topologySpreadConstraints=[spread()],
+        said=f"{REFUSAL} preemption: not eligible.",
+    )
+    found = issues(
+        in_pool("a1"), lost, spread_out, waiting("wide", cpu=4), waiting("odd", claims=["absent"])
+    )
+    [incident] = incidents_among(found)
+    restore, *meanwhile = incident.fixes()
+
+    assert {issue.workload.name for issue in incident.members} == {"web", "wide"}
+    assert marked(incident.root.headline) == marked(restore.summary) == ["zone-b"]
+    assert first_steps(incident.members) == {plain(restore.summary)}
+    assert {fix.kinds for fix in meanwhile} == {("add-nodes",), ("relax-rule",)}
+
+
+def test_a_new_pool_is_given_the_zone_that_it_lacks():
+    old = [in_pool(f"old-{zone}", "first", f"zone-{zone}", cordoned=True) for zone in "ab"]
+    new, moved = in_pool("new-a", "second"), pod("moved", on="new-a")
+    for made, age in (*zip(old, (900, 900), strict=True), (new, 2), (moved, 1)):
+        made["metadata"]["creationTimestamp"] = ago(hours=age)
+    disks = [[volume(f"pv{n}", zone="zone-b"), claim(f"d{n}", volume=f"pv{n}")] for n in range(2)]
+    members = [waiting(f"db{n}", cpu=3, claims=[f"d{n}"]) for n in range(2)]
+    [incident] = incidents_among(issues(old, new, moved, *disks, *members))
+
+    assert marked(incident.root.headline) == ["first", "second", "zone-b"]
+    assert first_steps(incident.members) == {
+        "May fit if you add 2 nodes in zone-b to the pool second."
+    }
+    assert not any("uncordon" in fix.kinds for one in incident.members for fix in one.fixes())
+
+
+def preempting_rollout():
+    culprit = rolled({"cpu": 1, "priority": 9}, {"cpu": 3, "priority": 9}, replicas=2)
+    placed = deepcopy(culprit[-1]) | {"status": {"phase": "Running"}}
+    placed["metadata"]["name"], placed["spec"]["nodeName"] = "web-new", "n1"
+    victim = waiting("prometheus", 1, "monitoring", cpu=2)
+    victim[-1]["metadata"]["generateName"] = "prometheus-"
+    said = event(
+        pod("prometheus-old", "monitoring"),
+        "Preempted",
+        "Preempted by shop/web-new on n1",
+        ago(minutes=10),
+    )
+    return [node("n1", 5), *culprit, placed, *victim, said]
+
+
+def test_a_rollout_and_its_victim_have_one_step():
+    [incident] = incidents_among(issues(preempting_rollout()))
+    [fix] = incident.fixes()
+
+    assert [issue.workload.name for issue in incident.members] == ["prometheus", "web"]
+    assert (incident.level, fix.kinds) == ("critical", ("roll-back",))
+    assert "monitoring/prometheus" in marked(incident.members[1].explanation)
+
+
+def test_a_victim_learns_nothing_of_a_namespace_that_it_may_not_see():
+    victim, _ = issues(preempting_rollout())
+    audience = Audience("monitoring".__eq__)
+    fix = audience.fix(next(victim.fixes()))
+    shown = plain(audience.text(victim.explanation + victim.root.headline) + fix.headline)
+
+    assert fix.commands == ()
+    assert [word for word in ("shop", "web", "evision") if word in shown] == []
+
+
+def test_a_fix_that_would_preempt_says_whom_and_comes_last():
+    host, other = (
+        node("n1", labels={"pool": "general"}),
+        with_pods(deployment("batch", 1, "lab", cpu=3), on=["n1"]),
+    )
+    issue = the_issue(
+        host,
+        other,
+        web(cpu=3, priority=9, nodeSelector={"pool": "genral"}),
+        policy=Policy(most_fixes=9),
+    )
+    first, *rest = issue.fixes()
+    preempting = next(fix for fix in rest if fix.displaces)
+
+    assert (first.kinds, first.displaces) == (("correct-selector", "add-nodes"), ())
+    assert (preempting.tier, preempting.proven) == ("drastic", False)
+    assert "lab/batch" in marked(preempting.headline)
+
+
+def test_an_argo_rollout_is_aborted():
+    _, *objects = rolled({"cpu": 1}, {"cpu": 8})
+    for made in (made for made in objects if made["kind"] == "ReplicaSet"):
+        [number] = owned(made, "Rollout", "web")["metadata"]["annotations"].values()
+        made["metadata"]["annotations"] = {"rollout.argoproj.io/revision": number}
+    issue = the_issue(N1, objects)
+
+    assert [change.kind for change in issue.changed] == ["rollout"]
+    assert plain(next(issue.fixes()).commands[0]).endswith("""'{"status":{"abort":true}}'""")
+
+
+def test_the_runners_of_a_scale_set_are_one_workload():
+    labels = {"actions.github.com/scale-set-name": "linux"}
+    runners = [
+        owned(refused(pod(f"r{n}", cpu=8, labels=labels), REFUSAL), "EphemeralRunner", f"r{n}")
+        for n in range(3)
+    ]
+    issue = the_issue(N1, runners)
+
+    assert (issue.workload.name, issue.stuck) == ("linux", 3)
+
+
+def test_an_operators_workload_is_known_by_its_pods_name():
+    made = owned(workload("StatefulSet", "prometheus-k8s", cpu=8), "Prometheus", "k8s")
+    issue = the_issue(N1, with_pods(made))
+
+    assert (issue.workload.name, issue.known_as) == ("k8s", "prometheus-k8s")
+
+
+def test_a_long_cause_is_chosen_from_and_the_rest_goes_to_details():
+    taints = [f"example.com/a-rather-long-key-{n}=and-a-value" for n in range(3)]
+    hosts = [
+        node(f"ip-10-0-{n}-100.eu-west-1.compute.internal", taints=taints[:n]) for n in range(4)
+    ]
+    issue = the_issue(
+        hosts,
+        pod("busy", on=hosts[0]["metadata"]["name"], cpu=4, memory="15Gi"),
+        web(cpu=2, memory="8Gi"),
+    )
+
+    assert len(plain(issue.explanation)) <= 350 and plain(issue.explanation).endswith(".")
+    assert taints[0] in [word for note in issue.notes for word in marked(note)]
+
+
+@pytest.mark.parametrize(
+    ("cordoned", "least", "is_held"), [(True, 1, True), (True, 0, False), (False, 1, False)]
+)
+def test_a_budget_that_holds_up_a_drain_is_remarked_on(cordoned, least, is_held):
+    spec = {"minAvailable": least, "selector": {"matchLabels": {"app": "web"}}}
+    cluster = snapshot(
+        node("n1", cordoned=cordoned),
+        *web(on=["n1"]),
+        manifest("PodDisruptionBudget", "web", spec=spec),
+    )
+
+    assert [*map(marked, remarks_on(cluster, NOW, ["shop"], lambda *_: True))] == [
+        ["shop/web", "n1"]
+    ] * is_held
+
+
+def test_a_cronjob_whose_runs_pile_up_is_suspended():
+    runs = [
+        with_pods(owned(workload("Job", f"run-{n}", cpu=8), "CronJob", "web")) for n in range(2)
+    ]
+    suspend, ignore = the_issue(N1, workload("CronJob", cpu=8), *runs).long_standing_fixes()
+
+    assert [plain(line).split()[3:5] for line in suspend.commands] == [
+        ["patch", "cronjob/web"],
+        ["delete", "job"],
+    ]
+    assert "pending-bot/ignore=true" in plain(ignore.commands[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from bot import parser
-from bot.diagnosis import Audience
+from bot.diagnosis import Audience, Fix, Issue
 from bot.diagnosis.scheduler_reasons import describe_counted, meaning, most_relevant_first
 from bot.diagnosis.text import plain, say
 from bot.names import Lookup, Unresolved
@@ -108,6 +108,8 @@ class AnswerBuilder:
         episode = episode or state.open_episodes.get(key)
         earlier = self.history.earlier(key, view.now)
         old = bool(issue and is_long_standing(episode, issue, view.now))
+        if issue and old:
+            issue = replace(issue, fixes=partial(_retiring_first, issue))
         return IssueItem(key, audience, issue, episode, ack, view.cluster.name, earlier, old)
 
     def _items(
@@ -149,6 +151,11 @@ class AnswerBuilder:
                 continue
             if not query.pasted or _has(item, query.pasted):
                 yield item
+
+
+def _retiring_first(issue: Issue) -> Iterator[Fix]:
+    yield from issue.long_standing_fixes()
+    yield from issue.fixes()
 
 
 def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:

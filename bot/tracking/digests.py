@@ -1,6 +1,5 @@
 """Decides which issues a digest names, and for how long it is updated. Pure: time is passed in."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -24,8 +23,8 @@ from bot.tracking.records import (
     short_hash,
 )
 from bot.tracking.routing import Route
+from bot.tracking.stories import incident_ids
 
-SMALLEST_GROUP = 3
 RECENT_POSTS = 10  # for each channel and cluster, updated even if later ones repeat them
 RECENT_MEMBERS = 2000  # So many in later posts end that too, which bounds the state.
 RETENTION = timedelta(days=30)
@@ -76,12 +75,11 @@ def draft(
     if not told:
         return None
 
-    roots = Counter(root.key for key in due if (root := issues[key].root))
+    incidents = incident_ids(issues[key] for key in due)
     groups: dict[str, list[IssueKey]] = {}
     for key in due:
         root = issues[key].root
-        shared = root.key if root and roots[root.key] >= SMALLEST_GROUP else key.id
-        groups.setdefault(shared, []).append(key)
+        groups.setdefault(incidents.get(root.key, key.id) if root else key.id, []).append(key)
     entries = tuple(
         Entry(
             tuple(episodes[key].id for key in group),

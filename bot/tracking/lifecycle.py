@@ -77,7 +77,7 @@ def advance(state: State, view: ClusterView, issues: Issues, delays: Delays) -> 
         and key not in state.acks
         and is_past_grace(issue, delays.grace, delays, now)
     ]
-    incidents = stories.incidents_among(issues.values())
+    incidents = stories.incident_ids(issues.values())
     for old in (*state.episodes.values(), *unannounced):
         key = old.issue
         if old.fate or key.cluster != view.cluster.key:

@@ -1,16 +1,15 @@
 """Keeps with an episode what a post-mortem needs, within bounds. Pure: time is passed in."""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from bot.diagnosis import Audience, Issue
+from bot.diagnosis import Audience, Issue, incidents_among
 from bot.diagnosis.text import Role, Span, Text, joined, plain
-from bot.tracking.records import Ack, Episode, Quote, Response, Spans, State, short_hash
+from bot.tracking.records import Ack, Episode, Quote, Response, Spans, State
 
 T = TypeVar("T")
 
@@ -21,16 +20,16 @@ _MOST_CAUSES = 3
 _MOST_RESPONSES = 5
 
 
-def incidents_among(issues: Iterable[Issue]) -> set[str]:
-    roots = Counter(issue.root.key for issue in issues if issue.root)
-    return {key for key, count in roots.items() if count > 1}
+def incident_ids(issues: Iterable[Issue]) -> dict[str, str]:
+    """By the key of their root."""
+    return {incident.root.key: incident.id for incident in incidents_among(issues)}
 
 
 def brought_up_to_date(
     episode: Episode,
     issue: Issue | None,
     state: State,
-    incidents: Collection[str],
+    incidents: Mapping[str, str],
     now: datetime,
 ) -> Episode:
     """A cause is quoted once, since its numbers and ages change at every pass."""
@@ -39,7 +38,7 @@ def brought_up_to_date(
         quote = _quote(now, cause, _cause_and_changes(issue), issue.namespace)
         story = replace(story, causes=_bounded((*story.causes, quote), _MOST_CAUSES))
     if issue and issue.root and issue.root.key in incidents and not story.incident:
-        id_ = short_hash(episode.issue.cluster, issue.root.key)
+        id_ = incidents[issue.root.key]
         story = replace(story, incident=_quote(now, id_, issue.root.headline, issue.namespace))
     last = story.responses[-1] if story.responses else None
     new = [*_responses_after(last, state.acks.get(episode.issue))]

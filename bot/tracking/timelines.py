@@ -86,7 +86,7 @@ def select(
     period = parse_period(period_words, RETENTION if lookup.has_workload else _SHIFT)
     start = now - period
     known = (
-        brought_up_to_date(one, None, state, (), now)  # A click may be newer than the last pass.
+        brought_up_to_date(one, None, state, {}, now)  # A click may be newer than the last pass.
         for one in state.open_episodes.values()
         if one.peak or one.told
     )
@@ -130,9 +130,9 @@ def timelines(
 def _incidents(issues: Sequence[PastIssue]) -> list[list[PastIssue]]:
     """One root can strike twice, so an incident is over once all of its issues are."""
     groups: list[list[PastIssue]] = []
-    latest: dict[str, tuple[list[PastIssue], int]] = {}  # by root, with when it ended
+    latest: dict[object, tuple[list[PastIssue], int]] = {}  # by root, with when it ended
     for one in reversed(issues):
-        root = one.story.incident.subject if one.story.incident else ""
+        root = one.story.incident and (one.cluster, one.story.incident.subject)
         group, ended = latest.get(root, ([], 0))
         if not root or one.began > ended:
             groups.append(group := [])

@@ -18,7 +18,9 @@ def test_a_digest_and_a_wide_answer_give_them_one_line_with_a_button(slack, star
         assert message.labels.count("Details") == 1
         listing = slack.click(message, "List them").answer("2 long-standing workloads in ml, shop")
         assert listing.visible_to and listing.labels.count("Details") == 2
-    assert "relic · StatefulSet" in ask(slack, "relic").readable and not slack.refusals
+    slack.click(ask(slack, "relic"), "Details")
+    commands = [block for block in slack.wait_for(slack.modal).blocks if "rich_text" in str(block)]
+    assert "pending-bot/ignore" in str(commands[0]) and not slack.refusals
 
 
 def test_a_backlog_alone_is_told_once_mentions_nobody_and_is_no_all_clear(slack, start, clock):

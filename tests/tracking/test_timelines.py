@@ -277,8 +277,8 @@ def test_what_is_left_out_is_never_named(hold):
     assert Timeline(issue(hold=hold)).after(weeks=1) == {}
 
 
-def test_three_with_one_root_are_one_entry_in_the_place_of_the_worst():
-    pair = [issue(name, root=SharedCause("other", ())) for name in "xy"]
+def test_those_with_one_root_are_one_entry_in_the_place_of_the_worst():
+    pair = [issue(name, root=SharedCause(name, ())) for name in "xy"]
     line = Timeline(issue("a", root=FULL_POOL), *pair, *(issue(n, root=FULL_POOL) for n in "bc"))
     assert list(line.after()) == ["a b c", "x", "y"]
 

@@ -1,6 +1,6 @@
 """The modal that the Details button opens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 import yaml
@@ -9,7 +9,15 @@ from bot.diagnosis import Audience, Fix, Issue
 from bot.diagnosis import text as words
 from bot.diagnosis.issue import FixOwner
 from bot.slack.views.blocks import Block, Message, context, divider, fitted, preformatted, section
-from bot.slack.views.entries import IssueItem, NameFormat, fix_icon, headline, status
+from bot.slack.views.entries import (
+    IssueItem,
+    NameFormat,
+    fix_icon,
+    headline,
+    largest_incident,
+    plan_of,
+    status,
+)
 from bot.slack.views.markup import clip, code, render
 
 MODAL_BUDGET = 40_000
@@ -19,14 +27,17 @@ _OWNERS = {FixOwner.TEAM: "For your team.", FixOwner.ADMIN: "For a cluster admin
 
 
 def details_view(items: Sequence[IssueItem], now: datetime, warning: str, budget: int) -> Message:
-    """Explains the first item in full, and lists the others. Every item must have an issue."""
+    """Explains the first item, with its incident's steps. Every item must have an issue."""
     item, *others = items
     assert item.issue
     naming, key = NameFormat(namespaces=True, clusters=True), item.key
     explanation = render(item.audience.text(item.issue.explanation), 2000)
     head = [section(headline(item, naming, now), explanation, warning)]
     head += context(*status(item, now))
-    parts = [*_parts(item.issue, item.audience)]
+    sharing = largest_incident(items)
+    is_incident = len(sharing) > 1 and sharing[0] is item
+    fixes = plan_of(sharing) if is_incident else item.issue.fixes()
+    parts = [*_parts(item.issue, fixes, item.audience)]
     if others:
         how = "`/pending namespace/workload` explains each."
         parts.append([divider(), section("*Also in this entry*", naming.names(others, 40), how)])
@@ -38,8 +49,8 @@ def details_view(items: Sequence[IssueItem], now: datetime, warning: str, budget
     return fitted(f"Details of {naming.name(item)}", head, parts, tail, budget)
 
 
-def _parts(issue: Issue, audience: Audience) -> Iterator[list[Block]]:
-    for fix in issue.fixes():
+def _parts(issue: Issue, fixes: Iterable[Fix], audience: Audience) -> Iterator[list[Block]]:
+    for fix in fixes:
         yield _fix(audience.fix(fix), has_commands=bool(fix.commands))
     if issue.notes:
         yield [divider(), section(render(audience.text(words.joined(issue.notes)), 2500))]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 
 from bot.diagnosis.text import counted, duration
 from bot.slack.controls import ControlRef
@@ -11,17 +12,20 @@ from bot.slack.query import Query
 from bot.slack.views.blocks import Block, Message, context, fitted, section
 from bot.slack.views.entries import (
     BADGES,
+    MOST_PLANNED,
     IssueItem,
     NameFormat,
     acknowledged,
     backlog_line,
-    best_fix,
     buttons,
     count_heading,
     dotted,
     entry,
+    fix_line,
+    largest_incident,
     namespace_list,
     notes_of,
+    plan_of,
     repeats,
 )
 from bot.slack.views.markup import age, as_of, code, mention, plain, render
@@ -109,17 +113,16 @@ def _group(
 
 def _shared_cause(members: Sequence[IssueItem], naming: NameFormat) -> list[str]:
     """Describes a group's most common cause, and names the members that now have another."""
-    by_root: dict[str, list[IssueItem]] = {}
-    for item in members:
-        if item.issue and item.issue.root:
-            by_root.setdefault(item.issue.root.key, []).append(item)
-    sharing = max(by_root.values(), key=len, default=[])
+    sharing = largest_incident(members)
     keys = {item.key for item in sharing}
     others = [item for item in members if item.issue and item.key not in keys]
     lines = []
     if sharing and (worst := sharing[0]).issue and worst.issue.root:
         lines.append(render(worst.audience.text(worst.issue.root.headline)))
-        lines += [naming.names(sharing), best_fix(worst, f"For {naming.name(worst)}: ")]
+        lines.append(naming.names(sharing))
+        lines += (fix_line(worst.audience.fix(fix)) for fix in islice(plan_of(sharing), 2))
+        if len(sharing) > MOST_PLANNED:
+            lines.append(f"_Worked out from the worst {MOST_PLANNED}._")
     if others:
         lines.append(
             f"Now stuck for another reason, which `/pending` tells: {naming.names(others)}"

@@ -1,12 +1,12 @@
 """One workload's entry, as answers and digests show it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from bot.diagnosis import Audience, Cause, Fix, Issue, Severity, SuppressionReason
-from bot.diagnosis.issue import FixKind, Tier
+from bot.diagnosis import Audience, Cause, Fix, Incident, Issue, Severity, SuppressionReason
+from bot.diagnosis.issue import Tier
 from bot.diagnosis.text import counted
 from bot.slack.controls import SNOOZES, Action, ControlRef
 from bot.slack.query import Query, Topic
@@ -22,7 +22,7 @@ _HOLDS = {
     SuppressionReason.QUEUED: "⏳ _queued_",
     SuppressionReason.SCALING_UP: "⏳ _a node is on its way_",
 }
-_FOR_SHARED_CAUSE = frozenset({FixKind.RAISE_LIMIT, FixKind.REPAIR_NODE})
+MOST_PLANNED = 12
 BADGES = {
     Severity.CRITICAL: "🔴 Critical",
     Severity.WARNING: "🟠 Warning",
@@ -181,12 +181,29 @@ def repeats(items: Sequence[IssueItem]) -> str:
     return f"🔁 {counted(len(earlier), 'repeat')},{' one' * (len(earlier) > 1)} for the {most}"
 
 
-def best_fix(item: IssueItem, prefix: str = "") -> str:
-    """`prefix` names the workload in a group, and is left off a fix that serves the whole group."""
-    if not (fix := next(item.issue.fixes(), None) if item.issue else None):
-        return ""
-    prefix = "" if _FOR_SHARED_CAUSE.issuperset(fix.kinds) else prefix
-    return f"{fix_icon(fix)} {prefix}{render(item.audience.fix(fix).headline, 900)}"
+def best_fix(item: IssueItem) -> str:
+    fix = next(item.issue.fixes(), None) if item.issue else None
+    return fix_line(item.audience.fix(fix)) if fix else ""
+
+
+def fix_line(fix: Fix) -> str:
+    return f"{fix_icon(fix)} {render(fix.headline, 900)}"
+
+
+def largest_incident(members: Sequence[IssueItem]) -> list[IssueItem]:
+    """Returns those that share the most common root."""
+    by_root: dict[str, list[IssueItem]] = {}
+    for item in members:
+        if item.issue and item.issue.root:
+            by_root.setdefault(item.issue.root.key, []).append(item)
+    return max(by_root.values(), key=len, default=[])
+
+
+def plan_of(sharing: Sequence[IssueItem]) -> Iterator[Fix]:
+    """The steps of their incident. Each member costs a search, so only the worst count."""
+    issues = [item.issue for item in sharing[:MOST_PLANNED] if item.issue]
+    if issues and (root := issues[0].root):
+        yield from Incident(root, issues).fixes()
 
 
 def fix_icon(fix: Fix) -> str:

@@ -1,34 +1,77 @@
+import subprocess
 import sys
-from itertools import chain
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 import click
 
-from benchmarks import machine, table_a, table_b, table_c, table_d, table_e
+from benchmarks import (
+    check_command,
+    cold_explain,
+    largest_cluster,
+    overviews,
+    pending_command,
+    pending_with_add_ons,
+    short_lived_pods,
+)
+from benchmarks.figures import compare
+from benchmarks.processes import ROOT
+from benchmarks.sizes import FULL_SECONDS, Setup
+
+# Those with a real control plane come last, since it runs from its first use to the end.
+BENCHMARKS = {
+    module.__name__.removeprefix("benchmarks.").replace("_", "-"): module
+    for module in (
+        largest_cluster,
+        short_lived_pods,
+        overviews,
+        pending_with_add_ons,
+        check_command,
+        cold_explain,
+        pending_command,
+    )
+}
 
 
-@click.command()
-@click.argument("tables", nargs=-1, type=click.Choice([*"ABCDE"], case_sensitive=False))
-@click.option("--churn-seconds", type=click.IntRange(1), default=300, show_default=True)
-def main(tables, churn_seconds):
-    """Measures every table, or those named. Exits 1 if a target is missed."""
+@click.command(context_settings={"show_default": True})
+@click.argument("names", nargs=-1, type=click.Choice([*BENCHMARKS]))
+@click.option("--against", default="c684bec", metavar="COMMIT", help="Whose CPU time to stay near.")
+@click.option(
+    "--scale", type=click.FloatRange(0.2, 1), default=1.0, help="Of every cluster's size."
+)
+@click.option("--seconds", type=click.IntRange(5), default=FULL_SECONDS, help="Of steady change.")
+@click.option("--rounds", type=click.IntRange(1), default=3, help="The most, while one is missed.")
+def main(names, against, scale, seconds, rounds):
+    """Runs every benchmark, or those named. Exits 1 if a target for CPU or memory is missed."""
     missed = False
-    for name, title, figures in (
-        ("A", f"A real control plane: {table_a.SIZE}", table_a.measure()),
-        ("B", f"A replay: {table_b.SIZE}", table_b.measure(churn_seconds)),
-        ("C", f"Short-lived pods in a replay: {table_c.SIZE}", table_c.measure()),
-        ("D", f"Other views, with {table_d.PAST_ISSUES:,} past issues", table_d.measure()),
-        (
-            "E",
-            "Pools, queues and devices, and check, in a replay of A's cluster",
-            table_e.measure(),
-        ),
-    ):
-        if name in tables or not tables:
-            click.echo(f"{name}. {title}")
-            for figure in chain(machine.measure(), figures):
-                click.echo(figure)
-                missed |= figure.missed
+    with ExitStack() as stack:
+        earlier = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        _check_out(against, earlier)
+        setup = Setup(scale, seconds, stack)
+        for name, module in BENCHMARKS.items():
+            if names and name not in names:
+                continue
+            click.echo(f"{name}: {module.__doc__}\n{'now':>71}{against[:7]:>8}")
+            measure = partial(_figures, module, setup)
+            for comparison in compare(partial(measure, ROOT), partial(measure, earlier), rounds):
+                click.echo(str(comparison))
+                missed |= comparison.missed
     sys.exit(missed)
+
+
+def _figures(module, setup, source):
+    """On a small cluster, starting Python outweighs the rest, so only the comparison holds."""
+    for figure in module.measure(source, setup):
+        yield figure if setup.scale == 1 else figure._replace(at_most=None)
+
+
+def _check_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit, "bot"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        raise click.UsageError(f"git has no commit {commit}: fetch it, or give --against.")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
 
 
 main()

@@ -5,12 +5,12 @@ from itertools import cycle
 from benchmarks import manifests
 from tests.support import autoscalers, builders, devices, queues
 
-POOLS, QUEUED, DEVICES = 50, 2_000, 8_000
+_POOLS, _QUEUED_PER_NAMESPACE, _DEVICES_PER_NODE = 50, 20, 8
 CLAIMING = "claims"  # the namespace whose stuck pods claim devices
 _QUEUES = 20
 _NO_DEVICE = (
-    "0/1000 nodes are available: 1000 cannot allocate all claims. still not schedulable, "
-    "preemption: 0/1000 nodes are available: 1000 Preemption is not helpful for scheduling."
+    "0/{0} nodes are available: {0} cannot allocate all claims. still not schedulable, "
+    "preemption: 0/{0} nodes are available: {0} Preemption is not helpful for scheduling."
 )
 
 
@@ -20,12 +20,12 @@ def objects_for(cluster):
     yield from _devices([node["metadata"]["name"] for node in cluster.nodes], cluster.running)
 
 
-def claiming_pods():
+def claiming_pods(nodes):
     """Twenty pods, each with a selector of its own, which ask for what is held or absent."""
     for number in range(20):
         name = f"claiming-{number}"
         made = builders.pod(name, CLAIMING, resourceClaims=devices.from_template(name))
-        yield builders.refused(made, _NO_DEVICE, manifests.BORN)
+        yield builders.refused(made, _NO_DEVICE.format(nodes), manifests.BORN)
 
 
 def passing(cluster):
@@ -38,7 +38,7 @@ def passing(cluster):
 
 
 def _pools():
-    for number in range(POOLS):
+    for number in range(_POOLS):
         name = f"pool-{number}"
         yield autoscalers.node_pool(
             name, labels={"pool": name}, taints=[f"team={name}"], limits={"cpu": "1000"}
@@ -54,7 +54,7 @@ def _queues(namespaces):
         )
     for number, namespace in enumerate(namespaces):
         yield queues.local_queue(feeds=f"queue-{number % _QUEUES}", namespace=namespace)
-    for number, namespace in zip(range(QUEUED), cycle(namespaces)):
+    for number, namespace in zip(range(_QUEUED_PER_NAMESPACE * len(namespaces)), cycle(namespaces)):
         yield from queues.queued_job(f"queued-{number}", 2, f"{100 + number}m", namespace=namespace)
 
 
@@ -62,9 +62,9 @@ def _devices(node_names, running):
     """Each node has eight, of which claims hold all but one."""
     yield devices.device_class()
     yield builders.manifest("Namespace", CLAIMING)
-    per_node, holders = DEVICES // len(node_names), iter(reversed(running))
+    holders = iter(reversed(running))
     for host in node_names:
-        published = [devices.device(f"gpu-{n}", numa=n % 2) for n in range(per_node)]
+        published = [devices.device(f"gpu-{n}", numa=n % 2) for n in range(_DEVICES_PER_NODE)]
         for device in published:
             device["attributes"]["uuid"] = {"string": manifests.uid(host, device["name"])}
         yield devices.resource_slice(host, published)

@@ -3,7 +3,7 @@
 from benchmarks import manifests
 from tests.support.builders import taint
 
-_NODE = "general-0400"
+_NODE = "general-0100"
 
 
 def new_label(control_plane, _cluster, round_):

@@ -20,8 +20,8 @@ class Size(NamedTuple):
     pending: int
     shapes: int
 
-    def __str__(self):
-        return "{:,} nodes, {:,} running pods, {:,} pending in {:,} shapes".format(*self)
+    def times(self, scale):
+        return Size(*(round(count * scale) for count in self))
 
 
 class Replica(NamedTuple):

@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+ROOT = Path(__file__).parent.parent
+
 # A child's ru_maxrss starts at its parent's peak, so the child tells its own as it exits.
 _METERED = """
 import atexit, runpy, sys
@@ -26,12 +28,21 @@ def environment(kubeconfig, **settings):
     return {"PATH": os.environ["PATH"], "KUBECONFIG": str(kubeconfig), **settings}
 
 
-def run_module(kubeconfig, module, *arguments, status=0):
-    """Its cost and its output."""
+def least_cost(costs):
+    return Cost(min(cost.cpu for cost in costs), min(cost.peak for cost in costs))
+
+
+def run_module(source, kubeconfig, module, *arguments, status=0):
+    """Its cost and its output. Python looks first in `source`, as its working folder."""
     command = [sys.executable, "-c", _METERED, module, *arguments]
     before = _children_cpu()
     done = subprocess.run(
-        command, env=environment(kubeconfig), capture_output=True, text=True, timeout=900
+        command,
+        cwd=source,
+        env=environment(kubeconfig),
+        capture_output=True,
+        text=True,
+        timeout=900,
     )
     if done.returncode != status:
         raise RuntimeError(f"{module} exited with {done.returncode}:\n{done.stderr}")

@@ -5,10 +5,13 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks import processes
+from benchmarks.figures import cpu, latency
 from bot.demo.standin import StandInSlack
 from bot.tracking.history import History
 from bot.tracking.sqlite import SqliteStore
@@ -23,7 +26,7 @@ class Answer(NamedTuple):
 
 
 @contextmanager
-def serving(kubeconfig, past_issues=(), **settings):
+def serving(source, kubeconfig, past_issues=(), **settings):
     with StandInSlack() as slack, tempfile.TemporaryDirectory() as folder:
         history = History(SqliteStore(Path(folder, "state.db.history")))
         history.add(past_issues)
@@ -40,7 +43,9 @@ def serving(kubeconfig, past_issues=(), **settings):
             PENDING_BOT_LOG_LEVEL="ERROR",
             **settings,
         )
-        process = subprocess.Popen([sys.executable, "-m", "bot.cli", "serve"], env=environment)
+        process = subprocess.Popen(
+            [sys.executable, "-m", "bot.cli", "serve"], cwd=source, env=environment
+        )
         try:
             yield RunningBot(process, slack)
         finally:
@@ -65,6 +70,16 @@ class RunningBot:
 
     def peak_memory(self):
         return processes.memory(self._process.pid, "VmHWM")
+
+    def timed(self, what, answers):
+        """The figures of some commands. `answers` gives them lazily, and yields their seconds."""
+
+        def used():  # A pass over the cluster falls among the commands of one run, and not another.
+            return self.cpu_seconds() - self.reconciler_cpu_seconds()
+
+        seconds, totals = zip(*((one, used()) for one in answers), strict=True)
+        yield cpu(what, median(after - before for before, after in pairwise(totals)) * 1000, "ms")
+        yield latency(what, seconds)
 
     def has_posted_digest(self):
         return any("stuck" in message.text for message in self._slack.messages())

@@ -1,12 +1,10 @@
-"""The other views, on replays of both clusters, with a history of 100,000 issues."""
+"""The other views, in replays of both clusters, with a long history."""
 
 import random
 import time
-from statistics import quantiles
 
-from benchmarks import table_a, table_b
 from benchmarks.cluster import Cluster
-from benchmarks.figures import Figure
+from benchmarks.figures import MOST_MEMORY, Figure
 from benchmarks.loopback import api_server
 from benchmarks.replay import Replay
 from benchmarks.serving import serving
@@ -15,17 +13,16 @@ from bot.tracking.history import RETENTION
 from bot.tracking.past_issues import PastIssue
 from bot.tracking.records import HOME
 
-PAST_ISSUES = 100_000
 _COMMANDS = 40
 
 
-def measure():
-    for size, target in ((table_a.SIZE, table_a.PENDING_TARGET), (table_b.SIZE, None)):
+def measure(source, setup):
+    for size in (setup.large, setup.largest):
         cluster = Cluster(size)
         replay, stuck = Replay(cluster), cluster.pending[0]
         workload = stuck.owner["metadata"]["labels"]["app"]
-        twin = cluster.replica_of(stuck.owner, verdict=stuck.verdict)
-        with api_server(replay.answer) as kubeconfig, serving(kubeconfig, _history(cluster)) as bot:
+        history = _history(cluster, round(100_000 * setup.scale))
+        with api_server(replay.answer) as kubeconfig, serving(source, kubeconfig, history) as bot:
             bot.wait_for(bot.has_posted_digest)
             for text, expected in {
                 stuck.namespace: "stuck in",
@@ -34,23 +31,26 @@ def measure():
                 "report": "lost to",
                 "report 90d": "lost to",
             }.items():
-                times = []
-                for round_ in range(_COMMANDS):
-                    # Each command gets a new snapshot, and so reuses nothing of the last.
-                    replay.change("DELETED" if round_ % 2 else "ADDED", twin, "Pending")
-                    time.sleep(0.05)
-                    times.append(bot.ask(text, expected).seconds * 1000)
-                what = f"{size.nodes:,} nodes, /pending {text}: p95"
-                yield Figure(what, quantiles(times, n=20)[-1], "ms", target)
-            yield Figure(f"{size.nodes:,} nodes: peak memory", bot.peak_memory(), "MB")
+                answers = _answers(cluster, replay, bot, text, expected)
+                yield from bot.timed(f"{size.nodes:,} nodes, /pending {text}", answers)
+            yield Figure(f"{size.nodes:,} nodes: peak memory", bot.peak_memory(), "MB", MOST_MEMORY)
 
 
-def _history(cluster):
+def _answers(cluster, replay, bot, text, expected):
+    """Each command gets a new snapshot, and so reuses nothing of the last."""
+    twin = cluster.replica_of(cluster.pending[0].owner, verdict=cluster.pending[0].verdict)
+    for round_ in range(_COMMANDS):
+        replay.change("DELETED" if round_ % 2 else "ADDED", twin, "Pending")
+        time.sleep(0.05)
+        yield bot.ask(text, expected).seconds
+
+
+def _history(cluster, count):
     """Spread evenly over 90 days, every namespace, every cause and 5,000 workloads."""
     rng, now = random.Random(0), time.time()
     namespaces = sorted({replica.namespace for replica in cluster.running})
-    step = RETENTION.total_seconds() / PAST_ISSUES
-    for age in range(PAST_ISSUES, 0, -1):
+    step = RETENTION.total_seconds() / count
+    for age in range(count, 0, -1):
         number = rng.randrange(5000)
         yield PastIssue(
             *(HOME, namespaces[number % len(namespaces)], "Deployment", f"past-{number}"),

@@ -7,34 +7,36 @@ from msgspec.json import encode
 
 from benchmarks import manifests
 from benchmarks.cluster import Size
-from benchmarks.figures import Figure
-from benchmarks.table_b import replayed
+from benchmarks.figures import Figure, cpu
+from benchmarks.largest_cluster import replayed
 from tests.support import builders
 
-SIZE = Size(nodes=200, running=2_000, pending=20, shapes=20)
-# Five minutes. An issue is kept for a minute after its pod goes, so the first fifth still fills.
-_PODS = 90_000
+_SIZE = Size(nodes=200, running=2_000, pending=20, shapes=20)
 _PER_SECOND = 300
 _AT_ONCE = 100
 _VERDICT = "0/200 nodes are available: 200 Insufficient cpu."
 
 
-def measure():
-    with replayed(SIZE) as (cluster, replay, bot):
+def measure(source, setup):
+    pods = _PER_SECOND * setup.seconds
+    with replayed(source, _SIZE) as (cluster, replay, bot):
         bot.wait_for(bot.has_posted_digest)
-        before = bot.memory()
-        memory = [bot.memory() for _ in _come_and_go(replay, cluster.namespace_names[0])]
-    fifth, what = len(memory) // 5, f"{_PODS:,} pods came and went"
+        before, began = bot.memory(), bot.cpu_seconds()
+        memory = [bot.memory() for _ in _come_and_go(replay, cluster.namespace_names[0], pods)]
+        used = bot.cpu_seconds() - began
+    # An issue is kept for a minute after its pod goes, so the first fifth still fills.
+    fifth, what = len(memory) // 5, f"{pods:,} pods came and went"
     early, late = max(memory[fifth : 2 * fifth]), max(memory[-fifth:])
+    yield cpu(what, used)
     yield Figure("Memory at the start", before, "MB")
     yield Figure(f"{what}: memory, second fifth", early, "MB")
-    yield Figure(f"{what}: memory, last fifth", late, "MB", early * 1.05)
+    yield Figure(f"{what}: memory, last fifth", late, "MB", setup.level_with(early))
 
 
-def _come_and_go(replay, namespace):
+def _come_and_go(replay, namespace, pods):
     """Yields once a second. Each pod has a Job, labels and an image of its own."""
     alive, began = deque(), time.monotonic()
-    for number in range(_PODS):
+    for number in range(pods):
         time.sleep(max(0, began + number / _PER_SECOND - time.monotonic()))
         run = f"run-{number}"
         template = manifests.template(run, manifests.uid(run), {"cpu": "64", "memory": "1Gi"})

@@ -6,15 +6,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from benchmarks.churn import churn
-from benchmarks.cluster import Cluster, Size
-from benchmarks.figures import Figure
+from benchmarks.cluster import Cluster
+from benchmarks.figures import MOST_MEMORY, Figure, cpu
 from benchmarks.loopback import api_server
 from benchmarks.replay import Replay
 from benchmarks.serving import serving
 
-SIZE = Size(nodes=5_000, running=150_000, pending=5_000, shapes=500)
 _CHANGES_PER_SECOND = 200
-_SLACK_ACK_TIMEOUT = 3  # seconds
 
 
 class Start(NamedTuple):
@@ -24,32 +22,32 @@ class Start(NamedTuple):
     peak: float
 
 
-def measure(churn_seconds):
-    with replayed(Size(*(count // 10 for count in SIZE))) as overlay:
-        tenth = _start(*overlay)
-    yield Figure("At a tenth of the size: initial load, CPU", tenth.load_cpu, "s")
-    yield Figure("At a tenth of the size: digest pass, CPU", tenth.digest_cpu, "s")
+def measure(source, setup):
+    with replayed(source, setup.largest.times(0.1)) as running:
+        tenth = _start(*running)
+    yield Figure("At a tenth of the size, initial load: CPU", tenth.load_cpu, "s")
+    yield Figure("At a tenth of the size, digest pass: CPU", tenth.digest_cpu, "s")
     yield Figure("At a tenth of the size: peak memory", tenth.peak, "MB")
-    with replayed(SIZE) as overlay:
-        full = _start(*overlay)
-        yield Figure("Initial load: CPU", full.load_cpu, "s")
-        yield Figure("A whole digest pass: CPU", full.digest_cpu, "s", full.load_cpu)
+    with replayed(source, setup.largest) as running:
+        full = _start(*running)
+        yield cpu("Initial load", full.load_cpu)
+        yield cpu("A whole digest pass", full.digest_cpu, at_most=full.load_cpu)
         slowest_ack = max(answer.ack_seconds for answer in full.answers)
-        yield Figure("Commands meanwhile: slowest ack", slowest_ack, "s", _SLACK_ACK_TIMEOUT)
+        yield Figure("Commands meanwhile: slowest ack", slowest_ack, "s")
         slowest = max(answer.seconds for answer in full.answers)
         yield Figure("Commands meanwhile: slowest full answer", slowest, "s")
         yield Figure("Growth from a tenth: initial load", full.load_cpu / tenth.load_cpu, "x", 10)
         yield Figure("Growth from a tenth: digest", full.digest_cpu / tenth.digest_cpu, "x", 10)
         yield Figure("Growth from a tenth: peak memory", full.peak / tenth.peak, "x", 10)
-        yield from _under_churn(*overlay, churn_seconds)
-        yield from _relist(*overlay)
+        yield from _under_churn(*running, setup)
+        yield from _relist(*running)
 
 
 @contextmanager
-def replayed(size):
+def replayed(source, size):
     cluster = Cluster(size)
     replay = Replay(cluster)
-    with api_server(replay.answer) as kubeconfig, serving(kubeconfig) as bot:
+    with api_server(replay.answer) as kubeconfig, serving(source, kubeconfig) as bot:
         yield cluster, replay, bot
 
 
@@ -59,8 +57,9 @@ def _start(cluster, replay, bot):
     load_cpu, before, answers = bot.cpu_seconds(), bot.reconciler_cpu_seconds(), []
     with ThreadPoolExecutor(1) as pool:
         posted = pool.submit(_reconciler_cpu_when_posted, bot)
-        while not answers or not posted.done():
-            answers.append(bot.ask(cluster.pending[0].namespace))
+        # The first answers may come before the bot has noted that its last watch is open.
+        while not (answers and "✔" in answers[-1].words and posted.done()):
+            answers.append(bot.ask(cluster.pending[0].namespace, "✔" if posted.done() else ""))
     return Start(load_cpu, posted.result() - before, answers, bot.peak_memory())
 
 
@@ -69,17 +68,16 @@ def _reconciler_cpu_when_posted(bot):
     return bot.reconciler_cpu_seconds()
 
 
-def _under_churn(cluster, replay, bot, seconds):
-    cpu, began = bot.cpu_seconds(), time.monotonic()
+def _under_churn(cluster, replay, bot, setup):
+    before, began, seconds = bot.cpu_seconds(), time.monotonic(), setup.seconds
     memory = [bot.memory() for _ in churn(cluster, replay, _CHANGES_PER_SECOND, seconds)]
-    share = (bot.cpu_seconds() - cpu) / (time.monotonic() - began)
-    fifth = max(1, seconds // 5)
-    early, late = max(memory[:fifth]), max(memory[-fifth:])
+    share = (bot.cpu_seconds() - before) / (time.monotonic() - began)
+    early, late = max(memory[: seconds // 5]), max(memory[-(seconds // 5) :])
     what = f"{_CHANGES_PER_SECOND} changes a second for {seconds} s"
-    yield Figure(f"{what}: share of a core", share * 100, "%", 25)
-    yield Figure(f"{what}: lag at the end", _lag(cluster, replay, bot), "s", _SLACK_ACK_TIMEOUT)
+    yield cpu(f"{what}, of one core", share * 100, "%", 25)
+    yield Figure(f"{what}: lag at the end", _lag(cluster, replay, bot), "s")
     yield Figure(f"{what}: memory, first fifth", early, "MB")
-    yield Figure(f"{what}: memory, last fifth", late, "MB", early * 1.05)
+    yield Figure(f"{what}: memory, last fifth", late, "MB", setup.level_with(early))
 
 
 def _lag(cluster, replay, bot):
@@ -93,8 +91,8 @@ def _lag(cluster, replay, bot):
 
 
 def _relist(_cluster, replay, bot):
-    cpu = bot.cpu_seconds()
+    before = bot.cpu_seconds()
     replay.expire_watches()
     bot.wait_for(lambda: replay.is_read)
-    yield Figure("A relist of every kind: CPU", bot.cpu_seconds() - cpu, "s")
-    yield Figure("Peak memory, the relist included", bot.peak_memory(), "MB", 400)
+    yield cpu("A relist of every kind", bot.cpu_seconds() - before)
+    yield Figure("Peak memory, the relist included", bot.peak_memory(), "MB", MOST_MEMORY)

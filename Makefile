@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 conformance: .venv/installed-dev
 	$(BIN)/python -m tests.conformance
 	$(BIN)/python -m tests.conformance.checks
+	$(BIN)/python -m tests.conformance.judge
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks

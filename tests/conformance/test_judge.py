@@ -1,4 +1,4 @@
-"""The judge itself: it must pass a right fix, and fail each kind of wrong one."""
+"""The judge on a few seeds, and itself: it must pass a right fix, and fail each wrong one."""
 
 import json
 from functools import partial
@@ -7,11 +7,13 @@ from itertools import count
 import pytest
 
 from tests.conformance.judge import verdicts
+from tests.conformance.judge.__main__ import explain
 from tests.conformance.judge.cases import SEEDS_PER_CLUSTER, generate
 from tests.conformance.judge.intent import departures, pod_spec_of
 from tests.conformance.judge.operators import OPERATORS, swap_unit
 from tests.conformance.judge.reference import issue_with, reference_issues
 from tests.support.builders import expression, node_affinity
+from tests.support.commands import SCRIPTS
 from tests.support.control_plane import ControlPlane
 
 
@@ -64,6 +66,15 @@ def test_the_right_fixes_mend_every_case(with_accounts):
     found = verdicts.judge(with_accounts, cases, partial(reference_issues, cases, with_accounts))
 
     assert [(one.outcome, one.reasons) for one in found] == [(verdicts.MENDED, [])] * 10
+
+
+def test_the_first_fix_mends_every_case(with_accounts):
+    ask = partial(explain, SCRIPTS / "pending-bot", with_accounts)
+
+    found = verdicts.judge(with_accounts, [generate(seed) for seed in range(10)], ask)
+
+    failed = [one for one in found if one.outcome != verdicts.MENDED]
+    assert [(str(one.case), one.outcome, one.commands, one.reasons) for one in failed] == []
 
 
 def test_each_kind_of_wrong_fix_is_told_apart(with_accounts):

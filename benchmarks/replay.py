@@ -50,7 +50,9 @@ class Replay:
         self._listed_pods = []
         self._served = {(api_root(kind.api_version), kind.plural): kind for kind in served}
         self._changes = {kind.name: SimpleQueue() for kind in served if kind.watchable}
-        self._unread = set(self._changes)
+        # An earlier commit reads fewer optional kinds, so those count once they are asked for.
+        self._unread = {kind.name for kind in served if not kind.optional}
+        self._watched = set()
 
     @property
     def is_read(self):
@@ -70,7 +72,7 @@ class Replay:
         self._changes[kind].put(b'{"type":"%b","object":%b}\n' % (type_.encode(), json))
 
     def expire_watches(self):
-        self._unread = set(self._changes)
+        self._unread = set(self._watched)
         for changes in self._changes.values():
             changes.put(_GONE)
 
@@ -91,6 +93,8 @@ class Replay:
         return {"groups": [{"versions": [{"groupVersion": version}]} for version in versions]}
 
     def _page(self, kind, start, limit):
+        if kind in self._changes:
+            self._unread.add(kind)
         if kind == "Pod" and not start:
             self._listed_pods = sorted(self._pods.values(), key=lambda staged: _key(staged[0]))
         listed = self._listed_pods if kind == "Pod" else self._objects[kind]
@@ -102,6 +106,7 @@ class Replay:
 
     def _watch(self, kind, seconds):
         self._unread.discard(kind)
+        self._watched.add(kind)
         deadline = time.monotonic() + seconds
         with suppress(Empty):
             while (left := deadline - time.monotonic()) > 0:

@@ -1,11 +1,13 @@
 """Objects as bulky as those of a production cluster: a pod is about 6 KB."""
 
+from datetime import UTC, datetime, timedelta
 from uuid import NAMESPACE_OID, uuid5
 
 from tests.support import builders
 from tests.support.builders import ZONE
 
-BORN = "2025-01-06T09:00:00Z"
+# Recent, since an answer leaves out what has been stuck for a week.
+BORN = f"{datetime.now(UTC) - timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}"
 GPU = "nvidia.com/gpu"
 ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
 _DIGEST = "sha256:" + "9f2c41d7" * 8

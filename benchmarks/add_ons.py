@@ -1,5 +1,7 @@
 """Karpenter's pools, Kueue's queues and published devices, on top of a generated cluster."""
 
+import json
+import re
 from itertools import cycle
 
 from benchmarks import manifests
@@ -8,6 +10,7 @@ from tests.support import autoscalers, builders, devices, queues
 _POOLS, _QUEUED_PER_NAMESPACE, _DEVICES_PER_NODE = 50, 20, 8
 CLAIMING = "claims"  # the namespace whose stuck pods claim devices
 _QUEUES = 20
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _NO_DEVICE = (
     "0/{0} nodes are available: {0} cannot allocate all claims. still not schedulable, "
     "preemption: 0/{0} nodes are available: {0} Preemption is not helpful for scheduling."
@@ -16,7 +19,7 @@ _NO_DEVICE = (
 
 def objects_for(cluster):
     yield from _pools()
-    yield from _queues(cluster.namespace_names)
+    yield from map(_made_recent, _queues(cluster.namespace_names))
     yield from _devices([node["metadata"]["name"] for node in cluster.nodes], cluster.running)
 
 
@@ -35,6 +38,11 @@ def passing(cluster):
     yield builders.pod("passing", namespace, on=host)
     yield devices.allocated(claim, host, ["gpu-0"], "passing")
     yield queues.queued_job("passing", namespace=namespace)[1]
+
+
+def _made_recent(made):
+    """The builders' times are fixed, and would soon count as long-standing."""
+    return json.loads(_TIME.sub(manifests.BORN, json.dumps(made)))
 
 
 def _pools():

@@ -39,4 +39,4 @@ def _answers(cluster, replay, bot, namespace):
             change = "DELETED" if number % 2 else "ADDED"
             replay.send(made["kind"], change, encode(manifests.as_stored(made)))
         time.sleep(0.05)
-        yield bot.ask(namespace, "").seconds
+        yield bot.ask(namespace, "pods stuck in").seconds

@@ -13,6 +13,7 @@ from bot.model.node_pools import NODE_POOL
 from bot.model.nodes import HOSTNAME, INSTANCE_TYPE, LABEL_ALIASES, LIFECYCLE_PREFIX, ZONE, Node
 from bot.model.nodetable import NodeTable
 from bot.model.podspec import DEFAULT_SCHEDULER, PodSpec, requests_of
+from bot.model.quantities import GI, UNIT
 
 CONTROL_PLANE_TAINTS = {
     f"node-role.kubernetes.io/{role}"
@@ -185,7 +186,7 @@ def is_of_the_machine(key: str) -> bool:
     domain, _, rest = key.partition("/")
     if domain == "karpenter.sh":
         return rest in {"capacity-type", "initialized", "registered"}
-    return LABEL_ALIASES.get(key, key).startswith(_OF_THE_MACHINE)
+    return key not in CLOUD_GROUP_LABELS and LABEL_ALIASES.get(key, key).startswith(_OF_THE_MACHINE)
 
 
 def is_cpu_label(key: str) -> bool:
@@ -315,3 +316,30 @@ def are_siblings(one: str, other: str) -> bool:
         ):
             return False
     return sorted(one.lower()) != sorted(other.lower())
+
+
+_OF_AWS_TYPES = [
+    f"instance-{what}"
+    for what in (
+        *("category", "family", "generation", "size", "hypervisor", "local-nvme", "memory"),
+        *("cpu", "cpu-manufacturer", "cpu-sustained-clock-speed-mhz", "capability-flex"),
+        *("ebs-bandwidth", "network-bandwidth", "encryption-in-transit-supported"),
+        *("gpu-name", "gpu-manufacturer", "gpu-count", "gpu-memory"),
+        *("accelerator-name", "accelerator-manufacturer", "accelerator-count"),
+    )
+]
+_OF_AZURE_TYPES = ("name", "family", "version", "cpu", "memory", "gpu-name", "gpu-count")
+# Karpenter's well-known labels, which are the only ones that a pool may leave out.
+MACHINE_LABELS = {
+    *CLOSED_LABELS,
+    "topology.kubernetes.io/region",
+    "topology.k8s.aws/zone-id",
+    *(
+        f"{domain}/{key}"
+        for domain in ("karpenter.k8s.aws", "eks.amazonaws.com")
+        for key in _OF_AWS_TYPES
+    ),
+    *(f"karpenter.azure.com/sku-{key}" for key in _OF_AZURE_TYPES),
+}
+# The largest machine that every cloud's general families have.
+USUAL_MACHINE = {"cpu": 64 * UNIT, "memory": 256 * GI, "ephemeral-storage": 17 * GI}

@@ -75,7 +75,7 @@ class _Trials:
         self, cluster: AppliedCluster, proposals: dict[int, Proposal], now: datetime, policy: Policy
     ) -> None:
         self._cluster, self._proposals, self._now, self._policy = cluster, proposals, now, policy
-        self._growth = Autoscalers()
+        self._growth = Autoscalers(cluster.live)
         self._numbers = {
             pod.key: number
             for number, proposal in proposals.items()
@@ -127,7 +127,7 @@ class _Trials:
 
         def may_get_node(trial: _Trial, number: int) -> bool:
             pod_fit, _ = self._pod_fit(trial, self._proposals[number], trial.left[number][0])
-            return Autoscalers().node_for(pod_fit, 1) is not None
+            return Autoscalers(live).node_for(pod_fit, 1) is not None
 
         first_left = {n: trial for trial in reversed(self._failed) for n in trial.left}
         helped = {number for number, trial in first_left.items() if may_get_node(trial, number)}
@@ -206,7 +206,7 @@ def _with_pools(pod_fit: PodFit, finding: Finding) -> Finding:
     if told.hold is None:
         return told
     return replace(
-        finding, text=joined([finding.text, "No pool has room to grow for all of them."])
+        finding, text=joined([finding.text, "No pool can be counted on to grow for it."])
     )
 
 

@@ -64,7 +64,7 @@ def foresee_drain(
     start.admit_waiting(pod for pod in closed.unscheduled_pods() if not pod.spec.scheduling_gates)
     trials = [_Trial(start.after(order), order, displaced) for order in orders_for(len(displaced))]
     worst = max(trials, key=lambda trial: len(trial.left))
-    growth, stuck, forecasts = Autoscalers(), [], []
+    growth, stuck, forecasts = Autoscalers(snapshot), [], []
     for name in sorted({name for trial in trials for name in trial.left_by_workload}):
         trial = (
             worst

@@ -1,23 +1,34 @@
 """Whether an autoscaler has room for the nodes that pods would need, counted over all of them."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from msgspec import structs
 
 from bot.check.forecast import Outlook
+from bot.diagnosis.causes.autoscalers.events import said_of
 from bot.diagnosis.causes.autoscalers.possible_groups import selected_groups
 from bot.diagnosis.fixes.propose.room import room_for
+from bot.diagnosis.phrases import requirement
 from bot.diagnosis.pod_fit import PodFit
-from bot.diagnosis.text import Text, name, say
+from bot.diagnosis.text import Text, measure, name, say
+from bot.diagnosis.unit_slips import unit_slips
+from bot.fit.node_affinity import alternatives
 from bot.model.pods import is_node_bound
+from bot.model.selectors import Requirement
+from bot.model.snapshot import Snapshot
+from bot.parser.scaleup import Obstacle
 from bot.simulate.controllers import Rollout
 from bot.simulate.growth import growth_for
 from bot.simulate.node_groups import scaling_groups
+from bot.simulate.node_pools import pool_fits
+from bot.simulate.pool_doubts import Doubt, doubts
 from bot.simulate.templates import NodeTemplate, templates_for
 
 _NEEDS_NODE = "It needs a new node, which the pool {} may make."
+_IN_DOUBT = "It needs a new node, and nothing shows that the pool {} can make one {}."
 _CONTESTED = (
     "It needs a new node. The pool {} has room to grow for it, but not also for the pods that are "
     "Pending already."
@@ -35,13 +46,16 @@ class NewNode(NamedTuple):
 
 
 class Autoscalers:
-    def __init__(self) -> None:
+    def __init__(self, live: Snapshot) -> None:
+        self._live = live
         self._pods: list[Rollout] = []
 
     def node_for(self, pod_fit: PodFit, pods: int) -> NewNode | None:
         """Finds a pool with room for this many such pods, and sets that room aside."""
         snapshot, pod = pod_fit.overlay.snapshot, pod_fit.pod
         own = Rollout(None, [structs.replace(pod, name=f"{pod.name}-{n}") for n in range(pods)])
+        if any(unit_slips(snapshot, pod.spec)) or _was_refused(pod_fit, self._live):
+            return None
         for pool in dict.fromkeys(
             one.pool
             for one in templates_for(pod_fit, scaling_groups(snapshot))
@@ -50,6 +64,8 @@ class Autoscalers:
             if self._is_within_limits(pod_fit, own, pool, ()):
                 is_free = self._is_within_limits(pod_fit, own, pool, _pending_before(pod_fit))
                 self._pods.append(own)
+                if doubt := _doubt(pod_fit, pool):
+                    return NewNode(pool, Outlook.MAY, say(_IN_DOUBT, name(pool), doubt))
                 outlook, words = (
                     (Outlook.NEEDS_NODE, _NEEDS_NODE) if is_free else (Outlook.MAY, _CONTESTED)
                 )
@@ -76,8 +92,35 @@ class Autoscalers:
         return 0 not in growth.stalls and not room_for(snapshot, growth.nodes)
 
 
+def _doubt(pod_fit: PodFit, pool: str) -> Text:
+    fits = (fit for fit in pool_fits(pod_fit) if fit.pool.name == pool)
+    match next((doubt for fit in fits for doubt in doubts(fit)), None):
+        case None:
+            return ()
+        case Doubt(rule=Requirement() as rule):
+            return requirement(rule)
+        case Doubt(resource=key) if key:
+            return say("with {}", measure(key, pod_fit.pod.requests[key]))
+        case doubt:
+            return say("and still meet the {} of {}", name("minValues"), name(doubt.min_values_of))
+
+
 def _is_automatic(template: NodeTemplate) -> bool:
     return bool(template.node_pool or template.group) and not template.is_moved
+
+
+def _was_refused(pod_fit: PodFit, live: Snapshot) -> bool:
+    """An autoscaler's last word on a stuck pod like this one outranks our model of it."""
+    context, pod = replace(pod_fit.context, snapshot=live), pod_fit.pod
+    alike = (
+        one
+        for one in context.unscheduled
+        if (one.requests, alternatives(one.spec)) == (pod.requests, alternatives(pod.spec))
+    )
+    said = [one for stuck in islice(alike, 1) for one in said_of(context, stuck)]
+    return bool(said) and any(
+        one.obstacle is Obstacle.NO_INSTANCE_TYPE for one in said[0].scale_up.refusals
+    )
 
 
 def _pending_before(pod_fit: PodFit) -> list[Rollout]:

@@ -72,6 +72,8 @@ def propose(manifest: Manifest, live: Snapshot, applied: Snapshot, now: datetime
         is_unsure = bool(kept) and manifest.is_changed is None
     unchecked = [*_absent_namespace(made.namespace, live, applied)]
     unchecked += _unchecked(manifest, new[0], applied) if new else []
+    if new and live.taken_at and "ResourceQuota" not in live.known:
+        unchecked.append("quotas, of which the dump has none")
     unchecked += ["whether a change to env or args starts a rollout"] * is_unsure
     foreseen = [expected_pods.without_unforeseen_volumes(pod, live, applied) for pod in new]
     unchecked += ["where its new volumes will be made"] * (foreseen != new)
@@ -94,7 +96,9 @@ def _admitted(manifest: Manifest, spec: PodSpec, applied: Snapshot) -> tuple[Pod
             for field in ("priority_class_name", "runtime_class_name")
             if getattr(spec, field) not in {"", getattr(given, field)}
         }
-        given = replace(given, **classes)
+        given = replace(
+            given, **classes, unknown_fields=given.unknown_fields or spec.unknown_fields
+        )
         return with_classes(given, applied) if classes else given, pod.labels
     spec = with_classes(admitted(spec, applied, made.namespace), applied)
     return spec, labels or Labels()

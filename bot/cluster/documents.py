@@ -63,7 +63,7 @@ class Document:
     def kind(self) -> Kind | None:
         kind = kind_named(self.header.kind, self.header.api_version)
         key = self.metadata.namespace, self.metadata.name
-        return kind if kind and kind.only in (None, key) else None
+        return kind if kind and (not kind.only or kind.only[1] == key[1]) else None
 
     @property
     def title(self) -> str:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from bot.conventions import (
     CLOSED_LABELS,
     CONTROL_PLANE_TAINTS,
+    MACHINE_LABELS,
     POOL_LABELS,
     STOCK_STORAGE_CLASSES,
     closes_node,
@@ -333,7 +334,7 @@ def _meant_rules(rule: Requirement, labels: _Labels) -> list[Requirement]:
             replace(rule, key=key, values=values)
             for values in islice(product(*options), _MOST_GUESSES)
         )
-        return [one for one in found if any(value in known for value in one.values)]
+        return [one for one in found if not known or any(value in known for value in one.values)]
 
     if rule.key in labels.keys and (near := under(rule.key)):
         return [one for one in near if one != rule]
@@ -363,7 +364,7 @@ def _node_labels(snapshot: Snapshot) -> _Labels:
 @memoized
 def _labels_of(hardware: Snapshot) -> _Labels:
     nodes, pools = hardware.nodes, hardware.all(NodePool)
-    given = {key: set(values) for key, values in CLOSED_LABELS.items() if pools}
+    given = {key: set(CLOSED_LABELS.get(key, ())) for key in MACHINE_LABELS if pools}
     for pool in pools:
         template = pool.spec.template
         own = equalities(template.metadata.labels | {NODE_POOL: pool.name})

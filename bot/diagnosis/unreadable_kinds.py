@@ -18,6 +18,7 @@ _NO_ROOM = set(Cause) - {
 # By kind, or else by API group. Any other bears on every cause.
 _CAUSES: dict[str, set[Cause]] = {
     "ConfigMap": _NO_ROOM,
+    "DeviceTaintRule": set(),
     "ServiceAccount": {Cause.NOT_CREATED},
     "Service": {Cause.NOT_CREATED},
     "admissionregistration.k8s.io": {Cause.NOT_CREATED},

@@ -18,7 +18,7 @@ from bot.fit.devices.claims import DeviceProblem, PodClaim
 from bot.fit.devices.inventory import Devices, inventory_of
 from bot.fit.overlay import Allocation, SnapshotOverlay
 from bot.model import Snapshot
-from bot.model.devices import DeviceClaim, DeviceClass, ResourceSlice
+from bot.model.devices import DeviceClaim, DeviceClass, DeviceTaintRule, ResourceSlice
 from bot.model.memo import memoized
 from bot.model.node_masks import Mask, union
 from bot.model.nodes import Node
@@ -95,6 +95,8 @@ def check(pod: Pod, overlay: SnapshotOverlay) -> Findings:
     if not claims.are_read(snapshot):
         yield Unchecked("its device claims")
         return
+    if snapshot.all(DeviceTaintRule):
+        yield Unchecked("its devices, which a DeviceTaintRule may taint")
     own = list(claims.claims_of(pod, snapshot))
     if unusable := [found for claim in own for found in _unusable(claim, overlay)]:
         yield from unusable

@@ -23,6 +23,11 @@ from bot.fit.overlay import SnapshotOverlay
 from bot.model.node_masks import Mask, union
 from bot.model.pods import Pod
 
+
+def _unknown_fields(pod: Pod, _: SnapshotOverlay) -> Findings:
+    return (Unchecked(f"what its field {key} asks for") for key in pod.spec.unknown_fields)
+
+
 _FOR_VOLUMES = (
     volume_restrictions.check,
     node_volume_limits.check,
@@ -31,6 +36,7 @@ _FOR_VOLUMES = (
 )
 # In the order of the default profile, 1.34.
 FILTERS = (
+    _unknown_fields,
     node_unschedulable.check,
     taint_toleration.check,
     node_label.check,

@@ -11,7 +11,7 @@ from bot.model.base import Key
 from bot.model.memo import memoized
 from bot.model.nodes import Node
 from bot.model.pods import Pod
-from bot.model.storage import CsiNode, StorageClass
+from bot.model.storage import CsiDriverObject, CsiNode, StorageClass
 from bot.parser import ReasonClass
 
 
@@ -31,6 +31,8 @@ def check(pod: Pod, overlay: SnapshotOverlay) -> Findings:
     for driver, wanted in _volumes([pod], snapshot).items():
         if "CSINode" not in snapshot.known and snapshot.taken_at is None:
             yield Unchecked("how many volumes each node can attach")
+        if _may_be_missing(snapshot, driver):
+            yield Unchecked(f"whether its node has the driver {driver}, as that driver requires")
         limits = _limits(snapshot, driver)
         copied = {new: limits[old] for new, old in overlay.modelled_on.items() if old in limits}
         limits = limits | copied if copied else limits
@@ -80,3 +82,16 @@ def _limits(snapshot: Snapshot, driver: str) -> dict[str, int]:
         for installed in node.spec.drivers or ()
         if installed.name == driver and installed.allocatable.count is not None
     }
+
+
+@memoized
+def _may_be_missing(snapshot: Snapshot, driver: str) -> bool:
+    found = snapshot.get(CsiDriverObject, driver)
+    if not (found and found.spec.prevent_pod_scheduling_if_missing):
+        return False
+    having = (
+        one.name
+        for one in snapshot.all(CsiNode)
+        if any(own.name == driver for own in one.spec.drivers or ())
+    )
+    return snapshot.nodes.named(having) != snapshot.nodes.all

@@ -165,3 +165,7 @@ class ResourceClaimTemplateSpec(KubeStruct, frozen=True):
 
 class ResourceClaimTemplate(Object, frozen=True):
     spec: ResourceClaimTemplateSpec = ResourceClaimTemplateSpec()
+
+
+class DeviceTaintRule(Object, frozen=True):
+    """It taints devices from outside their slice. Only that there is one is read."""

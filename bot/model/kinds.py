@@ -6,14 +6,22 @@ from sys import intern
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
-from bot.model.base import Key, Labels, Object
-from bot.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from bot.model.base import Key, Labels, Object, rewritten
+from bot.model.devices import (
+    DeviceClass,
+    DeviceTaintRule,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+)
 from bot.model.events import ROUTINE_REASONS, Event
 from bot.model.interning import MOST_RECENT
 from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap, NodeClaim, NodePool
 from bot.model.nodes import Node
 from bot.model.pods import Pod, PodDocument
+from bot.model.podspec import PodSpec
 from bot.model.policies import (
     MutatingWebhookConfiguration,
     PodDisruptionBudget,
@@ -33,8 +41,10 @@ from bot.model.storage import (
     PersistentVolume,
     StorageClass,
 )
+from bot.model.unknown_fields import unknown_fields
 from bot.model.usage import PodMetrics
 from bot.model.workloads import (
+    Controller,
     ControllerRevision,
     CronJob,
     DaemonSet,
@@ -89,11 +99,17 @@ class Kind:
 
     def decode(self, json: bytes | msgspec.Raw) -> KubeObject:
         """Raises msgspec.DecodeError, whose text names the field at fault."""
-        return self._decoder.decode(json).slim()
+        made = self._decoder.decode(json).slim()
+        return (
+            _with_unknown_fields(made, msgspec.json.decode(json))
+            if isinstance(made, Pod) and not made.node_name
+            else made
+        )
 
     def convert(self, document: dict[str, Any]) -> KubeObject:
         """Like decode, for a manifest, in which a null stands for a field left out."""
-        return msgspec.convert(_without_nulls(document), self.document, dec_hook=dec_hook).slim()
+        made = msgspec.convert(_without_nulls(document), self.document, dec_hook=dec_hook).slim()
+        return _with_unknown_fields(made, document)
 
     @cached_property
     def _decoder(self) -> msgspec.json.Decoder[PodDocument | Object]:
@@ -114,6 +130,17 @@ def shared_map(type_: type, items: tuple[tuple[object, object], ...]) -> Labels 
         if not isinstance(value, str):
             raise TypeError(f"the label {key} is not text: put its value in quotes")
     return Labels((intern(str(key)), intern(str(value))) for key, value in items)
+
+
+def _with_unknown_fields(made: KubeObject, document: Any) -> KubeObject:
+    if not (isinstance(made, Pod) or (isinstance(made, Controller) and made.template)):
+        return made
+    spec = document["spec"]
+    for key in ("jobTemplate", "template"):
+        spec = spec[key].get("spec") or {} if spec.get(key) else spec
+    if not (found := unknown_fields(spec)):
+        return made
+    return rewritten(made, PodSpec, lambda one: structs.replace(one, unknown_fields=found))
 
 
 def _without_nulls(value: object) -> object:
@@ -192,6 +219,13 @@ KINDS = {
         _optional("CSIStorageCapacity", _STORAGE, "csistoragecapacities", CsiStorageCapacity),
         _optional_cluster_wide("DeviceClass", _DRA, "deviceclasses", DeviceClass),
         _optional_cluster_wide("ResourceSlice", _DRA, "resourceslices", ResourceSlice),
+        _optional_cluster_wide(
+            "DeviceTaintRule",
+            _DRA,
+            "devicetaintrules",
+            DeviceTaintRule,
+            other_versions=("v1beta2", "v1alpha3"),
+        ),
         _optional("ResourceClaim", _DRA, "resourceclaims", ResourceClaim),
         _optional("ResourceClaimTemplate", _DRA, "resourceclaimtemplates", ResourceClaimTemplate),
         _of_kueue("Workload", _KUEUE, "workloads", KueueWorkload),

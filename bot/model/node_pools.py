@@ -54,6 +54,15 @@ class NodePool(Object, frozen=True):
     status: NodePoolStatus = NodePoolStatus()
 
     @property
+    def is_in_auto_mode(self) -> bool:
+        """EKS runs its Karpenter, outside the cluster."""
+        return self.spec.template.spec.node_class_ref.group == "eks.amazonaws.com"
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.is_in_auto_mode and self.name in {"general-purpose", "system"}
+
+    @property
     def not_ready(self) -> Condition | None:
         """The condition that says why the pool is not Ready."""
         states = {state.type: state for state in self.status.conditions}

@@ -156,6 +156,7 @@ class PodSpec(KubeStruct, frozen=True, cache_hash=True):
     priority_class_name: str = ""
     runtime_class_name: str = ""
     service_account_name: str = ""
+    unknown_fields: tuple[str, ...] = ()  # Ours: set where the pod has yet to be placed.
     restart_policy: Literal["Always", "OnFailure", "Never", ""] = "Always"  # It tells batch work.
 
     @property

@@ -141,6 +141,10 @@ class AdmissionChecksStrategy(KubeStruct, frozen=True):
     admission_checks: tuple[AdmissionCheckRule, ...] = ()
 
 
+class AdmissionScope(KubeStruct, frozen=True):
+    admission_mode: str = ""
+
+
 class ClusterQueueSpec(KubeStruct, frozen=True):
     resource_groups: tuple[ResourceGroup, ...] = ()
     cohort_name: str = ""
@@ -151,6 +155,7 @@ class ClusterQueueSpec(KubeStruct, frozen=True):
     preemption: QueuePreemption = QueuePreemption()
     admission_checks_strategy: AdmissionChecksStrategy = AdmissionChecksStrategy()
     admission_checks: tuple[str, ...] = ()  # only in v1beta1
+    admission_scope: AdmissionScope = AdmissionScope()
 
 
 class ResourceUsage(KubeStruct, frozen=True):
@@ -178,6 +183,11 @@ class ClusterQueue(Object, frozen=True):
     @property
     def cohort(self) -> str:
         return self.spec.cohort_name or self.spec.cohort
+
+    @property
+    def admits_by_usage(self) -> bool:
+        """Its line then goes by each LocalQueue's past use, which is not read."""
+        return self.spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing"
 
     @property
     def has_admission_checks(self) -> bool:

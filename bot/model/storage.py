@@ -133,6 +133,7 @@ class CsiNode(Object, frozen=True):
 
 class CsiDriverSpec(KubeStruct, frozen=True):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CsiDriverObject(Object, frozen=True):

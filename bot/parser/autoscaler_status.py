@@ -53,8 +53,13 @@ class _Group(_Part, frozen=True):
     scale_up: _ScaleUp = _ScaleUp()
 
 
+class _ClusterWide(_Part, frozen=True):
+    health: _Health = _Health()
+
+
 class _Status(_Part, frozen=True):
     node_groups: tuple[_Group, ...] | None = None
+    cluster_wide: _ClusterWide = _ClusterWide()
 
 
 @lru_cache(maxsize=8)
@@ -80,6 +85,17 @@ def parse_autoscaler_status(status: str) -> tuple[GroupStatus, ...]:
         )
         for group in groups
     )
+
+
+@lru_cache(maxsize=8)
+def has_halted(status: str) -> bool:
+    """While too many of the cluster's nodes are unready, it scales no group at all."""
+    if status.lstrip().startswith("Cluster-autoscaler status"):
+        return bool(re.search(r"Cluster-wide:\s+Health:\s+Unhealthy", status))
+    try:
+        return msgspec.yaml.decode(status, type=_Status).cluster_wide.health.status == "Unhealthy"
+    except msgspec.DecodeError:
+        return False
 
 
 def read_status_time(status: str) -> datetime | None:

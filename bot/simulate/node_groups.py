@@ -7,9 +7,14 @@ from bot.conventions import CLOUD_GROUP_LABELS, is_named_for, is_start_up_taint,
 from bot.model import Snapshot
 from bot.model.memo import memoized
 from bot.model.node_masks import Mask, union
-from bot.model.node_pools import AUTOSCALER_STATUS, AutoscalerStatusMap
+from bot.model.node_pools import AutoscalerStatusMap
 from bot.model.nodetable import NodeTable
-from bot.parser.autoscaler_status import GroupStatus, parse_autoscaler_status, read_status_time
+from bot.parser.autoscaler_status import (
+    GroupStatus,
+    has_halted,
+    parse_autoscaler_status,
+    read_status_time,
+)
 from bot.simulate.pools import nodes_of_pool
 
 # The status names a group as its cloud does, and that name contains the value of one of these.
@@ -19,6 +24,7 @@ _GROUP_LABELS = (*CLOUD_GROUP_LABELS, "agentpool", "nodegroup", "node-group", "p
 class ScalingGroup(NamedTuple):
     status: GroupStatus
     nodes: Mask  # none for a group at zero, or one whose nodes no label points to
+    is_halted: bool = False  # with the whole autoscaler
 
     @property
     def name(self) -> str:
@@ -30,7 +36,7 @@ class ScalingGroup(NamedTuple):
 
     @property
     def is_unhealthy(self) -> bool:
-        return "Unhealthy" in {self.status.health, self.status.scale_up}
+        return self.is_halted or "Unhealthy" in {self.status.health, self.status.scale_up}
 
     @property
     def is_backing_off(self) -> bool:
@@ -44,7 +50,11 @@ class ScalingGroup(NamedTuple):
 @memoized
 def scaling_groups(snapshot: Snapshot) -> list[ScalingGroup]:
     return [
-        ScalingGroup(group, _nodes_of(snapshot.nodes, group) if group.size else 0)
+        ScalingGroup(
+            group,
+            _nodes_of(snapshot.nodes, group) if group.size else 0,
+            has_halted(_status(snapshot)),
+        )
         for group in parse_autoscaler_status(_status(snapshot))
     ]
 
@@ -61,9 +71,14 @@ def nodes_coming(nodes: NodeTable, group: ScalingGroup) -> int:
     return max(0, group.status.size - (group.nodes & ~starting).bit_count())
 
 
+@memoized
+def status_map(snapshot: Snapshot) -> AutoscalerStatusMap | None:
+    """Its chart writes it to the release's namespace."""
+    return next(snapshot.everywhere(AutoscalerStatusMap), None)
+
+
 def _status(snapshot: Snapshot) -> str:
-    namespace, map_name = AUTOSCALER_STATUS
-    found = snapshot.get(AutoscalerStatusMap, map_name, namespace)
+    found = status_map(snapshot)
     return found.data.status if found else ""
 
 

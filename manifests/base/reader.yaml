@@ -63,7 +63,7 @@ rules:
     resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csistoragecapacities]

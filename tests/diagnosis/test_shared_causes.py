@@ -93,7 +93,7 @@ def test_a_lost_zone_is_one_incident_and_an_unrelated_fault_stays_out():
         2,
         on=["a1"],
         topologySpreadConstraints=[spread()],
-        said=f"{REFUSAL} preemption: not eligible.",
+        said=f"{REFUSAL} preemption: 0/9 nodes are available: 9 Preemption is not helpful.",
     )
     found = issues(
         in_pool("a1"), lost, spread_out, waiting("wide", cpu=4), waiting("odd", claims=["absent"])

@@ -78,8 +78,23 @@ def no_nodes() -> Finding:
     )
 
 
-def just_created() -> Finding:
-    return Finding(Cause.IN_PROGRESS, say("The pod is new, and waits for the scheduler's turn."))
+def just_created(context: WorkloadContext) -> Finding:
+    if not context.snapshot.taken_at:
+        return Finding(
+            Cause.IN_PROGRESS, say("The pod is new, and waits for the scheduler's turn.")
+        )
+    # A dump's clock is only a lower bound, and stands still with a dead scheduler.
+    text = say("No scheduler had looked at the pod when the dump was made.")
+    summary = say("If that has lasted over a minute, see that kube-scheduler is up.")
+    return Finding(Cause.IN_PROGRESS, text, [advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN)])
+
+
+def awaiting_gang(context: WorkloadContext, pod: Pod) -> Finding:
+    text = say("The pod waits for its gang: the scheduler tries none until its group has them all.")
+    summary = say("See that its PodGroup exists, and that enough of its pods have been made.")
+    look = kubectl(context.snapshot, "-n", pod.namespace, "get", "podgroups")
+    step = advice(FixKind.INVESTIGATE, summary, FixOwner.TEAM, look)
+    return Finding(Cause.QUEUED, text, [step], hold=SuppressionReason.QUEUED)
 
 
 def about_to_be_scheduled(pod_fit: PodFit) -> Finding:

@@ -26,6 +26,7 @@ from bot.model import Snapshot
 from bot.model.base import EPOCH
 from bot.model.pods import Pod
 from bot.model.podspec import DEFAULT_SCHEDULER
+from bot.model.unknown_fields import GANG_FIELDS
 from bot.parser import Reason, ReasonClass, Variant, Verdict, parse, parse_scale_up
 
 # A running scheduler gives a verdict on a new pod within this time.
@@ -130,6 +131,8 @@ def _without_verdict(pod_fit: PodFit) -> Finding:
     context, pod = pod_fit.context, pod_fit.pod
     if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
         return no_verdict.other_scheduler(context, pod)
+    if GANG_FIELDS.intersection(pod.spec.unknown_fields):
+        return no_verdict.awaiting_gang(context, pod)
     overdue = pod.created != EPOCH and context.now - pod.created > _VERDICT_DEADLINE
     if context.snapshot.sees_all_nodes_and_pods and not pod_fit.fit.open_nodes:
         if not pod_fit.nodes:
@@ -137,7 +140,9 @@ def _without_verdict(pod_fit: PodFit) -> Finding:
         finding = no_fit(pod_fit, trusted=not overdue)
         silent = say("The scheduler has said nothing, and may not be running.") if overdue else ()
         return replace(finding, text=joined([finding.text, _unchecked(pod_fit), silent]))
-    return no_verdict.silent_scheduler(context, pod) if overdue else no_verdict.just_created()
+    return (
+        no_verdict.silent_scheduler(context, pod) if overdue else no_verdict.just_created(context)
+    )
 
 
 def _is_explained(reason: Reason, pod_fit: PodFit) -> bool:
@@ -243,7 +248,8 @@ def _unchecked(pod_fit: PodFit) -> Text:
 def _unreadable_note(snapshot: Snapshot) -> Text:
     missing = "nodes" if "Node" not in snapshot.known else "other namespaces' pods"
     return say(
-        "That is the scheduler's word alone: I cannot read {}, so I cannot name taints, "
-        "say what is free, or prove a fix.",
+        "That is the scheduler's word alone: {} {}, so I cannot name taints, say what is free, or "
+        "prove a fix.",
+        "the dump lacks" if snapshot.taken_at else "I cannot read",
         missing,
     )

@@ -63,11 +63,10 @@ def rollback_note(context: WorkloadContext) -> Text:
     if manager.tool != "Helm":
         return say(
             "{}, and undoes a rollback by hand when it next syncs: revert that change in Git. "
-            "If that must wait, pause it first: {}.{}",
+            "If that must wait, pause it first{}: {}.",
             manager.clause,
+            ", in its ApplicationSet if one makes it, and else with" * (manager.tool == "Argo CD"),
             command(*manager.pause),
-            " An ApplicationSet undoes that too, unless it ignores the sync policy."
-            * (manager.tool == "Argo CD"),
         )
     # A release's revisions are not the workload's, and a rollback deletes what came later.
     return say(

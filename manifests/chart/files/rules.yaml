@@ -56,7 +56,7 @@ clusterWide:
     resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
 
 # The template adds the right to update the state's ConfigMaps, by name.

@@ -31,7 +31,7 @@ from bot.diagnosis.text import Text, joined, name, say
 from bot.model import Snapshot
 from bot.model.node_pools import AUTOSCALER_STATUS
 from bot.parser import Obstacle
-from bot.simulate.node_groups import ScalingGroup, last_report, scaling_groups
+from bot.simulate.node_groups import ScalingGroup, last_report, scaling_groups, status_map
 
 _MOST_TOLD, _MOST_NOTED = 2, 5
 
@@ -54,6 +54,8 @@ def with_cluster_autoscaler(
     if heard and context.is_overdue(heard):
         return _stopped_reporting(pod_fit, finding, heard)
     finding = replace(finding, ruled_out=finding.ruled_out | BY_HAND)
+    if any(group.is_halted for group in groups):
+        return _halted(context.snapshot, finding)
     if not said and pod_fit.pod.spec.priority < LOWEST_SCALING_PRIORITY:
         text = say(
             "By default, Cluster Autoscaler adds no node for a priority below {}.",
@@ -137,6 +139,18 @@ def _stopped_by(snapshot: Snapshot, finding: Finding, stopped: list[StoppedGroup
     )
 
 
+def _halted(snapshot: Snapshot, finding: Finding) -> Finding:
+    text = say(
+        "Cluster Autoscaler has halted, since too many of the cluster's nodes are not ready."
+    )
+    summary = say("Mend or delete the nodes that are not ready: until then no group grows.")
+    step = read_autoscaler_status(snapshot, summary, FixKind.REPAIR_NODE)
+    root = finding.root or SharedCause("group:halted", text)
+    return replace(
+        finding, text=joined([finding.text, text]), advice=[*finding.advice, step], root=root
+    )
+
+
 def _stopped_reporting(pod_fit: PodFit, finding: Finding, heard: datetime) -> Finding:
     """Its groups may have changed since, and nodes may have to be added by hand."""
     context = pod_fit.context
@@ -177,7 +191,8 @@ def _check_autoscaler(snapshot: Snapshot) -> Advice:
 def read_autoscaler_status(
     snapshot: Snapshot, summary: Text, kind: FixKind = FixKind.INVESTIGATE
 ) -> Advice:
-    namespace, status = AUTOSCALER_STATUS
+    found = status_map(snapshot)
+    namespace, status = found.key if found else AUTOSCALER_STATUS
     return advice(
         kind,
         summary,

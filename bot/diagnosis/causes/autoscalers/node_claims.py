@@ -157,6 +157,13 @@ def is_karpenter_stuck(snapshot: Snapshot) -> bool:
 
 
 def read_karpenter_log(snapshot: Snapshot, summary: Text) -> Advice:
+    if any(pool.is_in_auto_mode for pool in snapshot.all(NodePool)):
+        summary = say(
+            "Read the pools' events, and the cluster's health in EKS, which runs Karpenter."
+        )
+        return advice(
+            FixKind.INVESTIGATE, summary, FixOwner.ADMIN, kubectl(snapshot, "describe", "nodepools")
+        )
     listing = kubectl(snapshot, "get", "pods", "-A", "-l", f"{_APP_NAME}=karpenter")
     return advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN, listing)
 

@@ -110,10 +110,11 @@ def _for_quota(queued: Queued, message: str) -> Finding:
     if head and (blocked := _behind_too_large(queued, queue, head)):
         return blocked
     ahead = line_of(queued.snapshot, queue.name).places.get(workload.key, 0)
-    if not (ahead or lack or workload.status.conditions):
+    if not (ahead or queue.admits_by_usage or lack or workload.status.conditions):
         template = "It is first in the ClusterQueue {}, which has room, yet Kueue has not tried it."
         return _unattended(queued, say(template, name(queue.name)))
     place = f"with {counted(ahead, 'workload')} ahead" if ahead else "first in line"
+    place = "which admits by fair sharing" if queue.admits_by_usage else place
     if head and not lack:
         first = workload_name(head.namespace, owner_of(head), queued.namespace)
         text = say(
@@ -192,7 +193,7 @@ def _strictly_ahead(
     snapshot: Snapshot, queue: ClusterQueue, workload: KueueWorkload
 ) -> KueueWorkload | None:
     """The workload at the head of a queue that lets none pass."""
-    if queue.spec.queueing_strategy != "StrictFIFO":
+    if queue.spec.queueing_strategy != "StrictFIFO" or queue.admits_by_usage:
         return None
     first = next(iter(line_of(snapshot, queue.name).waiting), workload)
     return None if first.key == workload.key else first

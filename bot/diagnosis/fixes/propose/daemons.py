@@ -42,7 +42,10 @@ def make_room_for_daemon(cause: InsufficientResources) -> Iterator[Advice | Cand
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.ADMIN)
         return
     others = [other for other in cause.snapshot.pods_on(host.name) if not is_node_bound(other)]
-    needed = max((other.spec.priority for other in others), default=0)
+    # It need outrank only as many as must go, and some pods cannot be outranked.
+    ranks = sorted({other.spec.priority for other in others})
+    enough = (rank for rank in ranks if any(_evictions(cause.pod_fit, rank + 1)))
+    needed = next(enough, HIGHEST_USER_PRIORITY)
     classes = [
         (option.value, option.name)
         for option in cause.snapshot.all(PriorityClass)

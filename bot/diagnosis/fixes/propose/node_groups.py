@@ -16,8 +16,18 @@ from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Rank
 from bot.diagnosis.fixes.propose.taints import admins_advice, tolerating
 from bot.diagnosis.issue import FixKind, FixOwner, Tier
-from bot.diagnosis.phrases import requirements
-from bot.diagnosis.text import counted, joined, listed, measure, name, node, say, uncapitalised
+from bot.diagnosis.phrases import requirement, requirements
+from bot.diagnosis.text import (
+    counted,
+    joined,
+    listed,
+    measure,
+    name,
+    node,
+    resource,
+    say,
+    uncapitalised,
+)
 from bot.fit.node_affinity import NAME_FIELD, alternatives
 from bot.model.nodes import HOSTNAME
 from bot.model.quantities import exact_quantity
@@ -89,11 +99,25 @@ def tag_template(context: WorkloadContext, empty: EmptyGroups) -> Iterator[Advic
             f"{_TAG}/resources/{empty.resource}",
             exact_quantity(empty.resource or "", empty.amount),
         )
-    if context.snapshot.nodes.labelled("kubernetes.azure.com/cluster"):
-        key = key.replace("/", "_")  # Azure allows no slash in a tag
+    groups, nodes = listed([*map(name, empty.names)], last="or"), context.snapshot.nodes
+    if nodes.labelled("cloud.google.com/gke-nodepool"):  # GCE's templates have no such tags.
+        what = (
+            requirement(empty.label)
+            if empty.label
+            else say("with {}", resource(empty.resource or ""))
+        )
+        summary = say(
+            "If the nodes of {} should be {}, set that on the node pool itself, in GKE.",
+            groups,
+            what,
+        )
+        yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, tier=Tier.CORRECT)
+        return
+    if nodes.labelled("kubernetes.azure.com/cluster"):
+        key = key.replace("_", "~2").replace("/", "_")  # Azure allows no slash in a tag
     summary = say(
         "If the nodes of {} have it, give that group the tag {} in its cloud{}.",
-        listed([*map(name, empty.names)], last="or"),
+        groups,
         name(f"{key}={value}"),
         "" if empty.label else ", with a node's real amount",
     )

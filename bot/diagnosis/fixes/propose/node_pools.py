@@ -55,6 +55,24 @@ _OF_SIZE = re.compile("/(instance-(size|type|memory)|sku-(name|memory))$")
 
 
 def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
+    pool = refusal.fit.pool
+    return (_unless_read_only(pool, step) for step in _unblock(refusal))
+
+
+def _unless_read_only(pool: NodePool | None, step: Advice | Candidate) -> Advice | Candidate:
+    edited = (
+        [step.edits] if isinstance(step, Advice) else [one.target for one in step.step(0).edits]
+    )
+    if not (pool and pool.is_read_only and pool in edited):
+        return step
+    summary = say(
+        "Create a pool like {} that suits the pod: EKS Auto Mode's own cannot be changed.",
+        name(pool.name),
+    )
+    return advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=COST_OF_NODES)
+
+
+def _unblock(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
     """A limit is raised by the plan that these are a part of, once it knows how many nodes."""
     fit, waiting = refusal.fit, len(refusal.pod_fit.context.unscheduled)
     pool = name(fit.pool.name)
@@ -87,9 +105,11 @@ def unblock_pool(refusal: PoolRefusal) -> Iterator[Advice | Candidate]:
         yield _follow_refusal(fit, refusal.unseen)
 
 
-def retry_launch(context: WorkloadContext, failed: FailedLaunch) -> Iterator[Advice]:
+def retry_launch(context: WorkloadContext, failed: FailedLaunch) -> Iterator[Advice | Candidate]:
     if is_out_of_stock(failed.error) and not failed.was_launched:
-        yield _widen(context.snapshot, failed.pool)
+        yield _unless_read_only(
+            context.snapshot.get(NodePool, failed.pool), _widen(context.snapshot, failed.pool)
+        )
         return
     kind, words = (
         FixKind.INVESTIGATE,

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from fractions import Fraction
 from functools import partial
 from math import ceil
@@ -15,23 +16,26 @@ from bot.diagnosis.policy import Policy
 from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.rollout import most_simulated, orders_of, rollout_of
 from bot.diagnosis.unit_slips import unit_slips
-from bot.fit.node_label import LabelRule
 from bot.fit.overlay import SnapshotOverlay
 from bot.model.base import EPOCH
 from bot.model.memo import memoized
+from bot.model.node_pools import NodePool
 from bot.model.pods import Pod, is_node_bound
 from bot.model.snapshot import Snapshot
 from bot.simulate.controllers import Rollout
-from bot.simulate.growth import growth_for
+from bot.simulate.feasibility import Feasibility
+from bot.simulate.growth import estimated_growth, growth_for
 from bot.simulate.node_groups import ScalingGroup, last_report, scaling_groups
 from bot.simulate.node_pools import nodes_of, size_of
 from bot.simulate.scheduler import does_work
-from bot.simulate.templates import NodeTemplate
+from bot.simulate.templates import NodeTemplate, templates_for
 
 log = logging.getLogger(__name__)
 
 _OUTSIZE = 8  # times its pool's largest node; such a request sets no number for others
 _MOST_REPLAYED = 300  # pods
+_MOST_SIMULATED = 40  # workloads
+_KEPT_FOR = timedelta(minutes=5)
 
 
 class Demand(NamedTuple):
@@ -60,12 +64,25 @@ def demand_of(context: WorkloadContext) -> Demand | None:
 
 
 def shared_demands(context: WorkloadContext) -> dict[tuple[str, Workload], Demand]:
-    rules = tuple(context.policy.scheduler_labels.items())
-    return (
-        {}
-        if context.from_manifest
-        else _shared_or_none(context.snapshot, tuple(live_groups(context)), rules)
+    """They are kept for some minutes, for as long as the same pods wait for the same nodes."""
+    if context.from_manifest:
+        return {}
+    snapshot, groups, rules = (
+        context.snapshot,
+        live_groups(context),
+        context.policy.scheduler_labels,
     )
+    key = _what_waits(snapshot), groups, rules, (context.now - EPOCH) // _KEPT_FOR
+    found: dict[tuple[str, Workload], Demand]
+    kept_key, found = snapshot.nodes.memo.get(shared_demands, (None, {}))
+    if kept_key != key:
+        try:
+            found = _shared(SnapshotOverlay(snapshot, rules), groups)
+        except Exception:  # one odd workload must not cost the others their own counts
+            log.exception("Could not count the nodes for all waiting workloads")
+            found = {}
+        snapshot.nodes.memo[shared_demands] = key, found
+    return found
 
 
 def beside_others(context: WorkloadContext, own: Demand | None) -> Demand | None:
@@ -99,40 +116,40 @@ def own_demand(
 
 
 @memoized
-def _shared_or_none(
-    snapshot: Snapshot, groups: tuple[ScalingGroup, ...], rules: tuple[tuple[str, LabelRule], ...]
-) -> dict[tuple[str, Workload], Demand]:
-    try:
-        return _shared(snapshot, groups, rules)
-    except Exception:  # one odd workload must not cost the others their own counts
-        log.exception("Could not count the nodes for all waiting workloads")
-        return {}
+def _what_waits(snapshot: Snapshot) -> object:
+    pods = [(pod.key, pod.spec) for pod in snapshot.unscheduled_pods() if pod.refusal]
+    return pods, [*snapshot.all(NodePool)]
 
 
 def _shared(
-    snapshot: Snapshot, groups: tuple[ScalingGroup, ...], rules: tuple[tuple[str, LabelRule], ...]
+    overlay: SnapshotOverlay, groups: Sequence[ScalingGroup]
 ) -> dict[tuple[str, Workload], Demand]:
-    waiting = {(one.namespace, one.workload): rollout for one, rollout in _waiting(snapshot)}
-    # As in the scheduler's queue, and then the largest first, which packs best.
-    keys = sorted(waiting, key=lambda key: _urgency(waiting[key].pods[0]))
-    rollouts = [waiting[key] for key in keys]
-    if not rollouts:
+    is_usual, waiting = partial(_is_usual, overlay.snapshot), []
+    for context, rollout in _waiting(overlay.snapshot):
+        asked = Feasibility(rollout.pods[0], overlay)
+        template = next(filter(is_usual, templates_for(asked, groups)), None)
+        if template or asked.fit.open_nodes:  # Its later pods may need nodes.
+            waiting.append((context.key, rollout, template))
+    if not waiting:
         return {}
-    overlay = SnapshotOverlay(snapshot, dict(rules))
-    overlay.hold_room_from(rollouts[-1].pods[0])
-    is_small = sum(len(one.pods) for one in rollouts) <= _MOST_REPLAYED or len(rollouts) == 1
-    orders = orders_of(rollouts) if is_small else ()
-    growth = growth_for(overlay, rollouts, groups, orders, partial(_is_usual, snapshot))
+    # As in the scheduler's queue, and then the largest first, which packs best.
+    keys, rollouts, templates = zip(
+        *sorted(waiting, key=lambda one: _urgency(one[1].pods[0])), strict=True
+    )
+    if len(rollouts) > _MOST_SIMULATED:
+        growth = estimated_growth(overlay.snapshot, rollouts, templates)
+    else:
+        overlay.hold_room_from(rollouts[-1].pods[0])
+        is_small = sum(len(one.pods) for one in rollouts) <= _MOST_REPLAYED or len(rollouts) == 1
+        orders = orders_of(rollouts) if is_small else ()
+        growth = growth_for(overlay, rollouts, groups, orders, is_usual)
     # A workload that needs nodes in two pools ties their plans together.
     tied: dict[str, frozenset[str]] = {}
     for pools in growth.pools.values():
         together = frozenset(pools).union(*(tied.get(pool, ()) for pool in pools))
         tied |= dict.fromkeys(together, together)
     demands = {
-        pools: Demand(
-            [one for one in growth.nodes if one.pool in pools],
-            growth.is_replayed,
-        )
+        pools: Demand([one for one in growth.nodes if one.pool in pools], growth.is_replayed)
         for pools in tied.values()
     }
     return {keys[n]: demands[tied[min(pools)]] for n, pools in growth.pools.items() if pools}

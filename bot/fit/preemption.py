@@ -107,5 +107,12 @@ def _protected(pods: list[Pod], snapshot: Snapshot) -> set[tuple[str, str]]:
 
 @memoized
 def _lowest(snapshot: Snapshot) -> int:
-    pods = (pod for pods in snapshot.pods_by_namespace.values() for pod in pods.values())
+    parts = map(snapshot.in_namespace, snapshot.pods_by_namespace)
+    return min(map(_lowest_in, parts), default=0)
+
+
+@memoized
+def _lowest_in(part: Snapshot) -> int:
+    """A namespace's part outlives the snapshot, so most pods are not looked at again."""
+    pods = (pod for pods in part.pods_by_namespace.values() for pod in pods.values())
     return min((pod.spec.priority for pod in pods), default=0)

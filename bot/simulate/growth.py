@@ -1,5 +1,6 @@
 """How many nodes some rollouts need, of which pools and in which zones. There is no other count."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from math import ceil
@@ -8,7 +9,9 @@ from typing import NamedTuple
 from bot.fit.overlay import SnapshotOverlay
 from bot.fit.placement import FIRST, is_independent
 from bot.model.node_pools import NodePool
+from bot.model.nodes import HOSTNAME
 from bot.model.pods import Pod, is_node_bound
+from bot.model.podspec import host_ports_of
 from bot.model.quantities import GI, UNIT, is_bytes, total
 from bot.model.snapshot import Snapshot
 from bot.simulate.controllers import Player, Rollout, Stall, Stalls
@@ -17,7 +20,13 @@ from bot.simulate.node_groups import ScalingGroup, nodes_coming
 from bot.simulate.node_pools import size_of
 from bot.simulate.quotas import Quotas
 from bot.simulate.scheduler import Scheduler
-from bot.simulate.templates import NodeTemplate, add_nodes, room_on, templates_for
+from bot.simulate.templates import (
+    NodeTemplate,
+    add_nodes,
+    replicas_per_node,
+    room_on,
+    templates_for,
+)
 
 _MOST_PASSES = 3
 
@@ -60,6 +69,29 @@ def growth_for(
         if len(nodes) == before:
             return Growth(nodes, pools, stalls, is_replayed=True)
     return Growth(nodes, pools, stalls, is_replayed=False)
+
+
+def estimated_growth(
+    snapshot: Snapshot, rollouts: Sequence[Rollout], templates: Sequence[NodeTemplate | None]
+) -> Growth:
+    """For too many to play: each pod takes its share of a new node of its rollout's template."""
+
+    def share(template: NodeTemplate, pod: Pod) -> float:
+        return 1 / max(1, replicas_per_node(snapshot, template, pod.spec))
+
+    shares, apart = defaultdict[NodeTemplate, float](float), Counter[NodeTemplate]()
+    for rollout, template in zip(rollouts, templates, strict=True):
+        if template:
+            pods, spec = len(rollout.pods), rollout.pods[0].spec
+            leaving = sum(share(template, pod) for pod in rollout.old if pod.node_name)
+            each = share(template, rollout.pods[0])
+            shares[template] += max(each, each * pods - leaving)
+            terms = spec.affinity.pod_anti_affinity.required
+            if host_ports_of(spec) or any(term.topology_key == HOSTNAME for term in terms):
+                apart[template] = max(apart[template], pods)
+    nodes = [one for one, n in shares.items() for _ in range(max(ceil(round(n, 6)), apart[one]))]
+    pools = {n: {one.pool} for n, one in enumerate(templates) if one}
+    return Growth(nodes, pools, {}, is_replayed=False)
 
 
 def limits_for(pool: NodePool, nodes: Iterable[NodeTemplate]) -> dict[str, int]:

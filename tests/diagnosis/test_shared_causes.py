@@ -247,3 +247,12 @@ def test_a_cronjob_whose_runs_pile_up_is_suspended():
         ["delete", "job"],
     ]
     assert "pending-bot/ignore=true" in plain(ignore.commands[0])
+
+
+@pytest.mark.parametrize("workloads", [6, 60])
+def test_few_or_many_workloads_are_told_one_count_that_covers_them_all(workloads):
+    full = [in_pool("a1"), pod("holder", on="a1", cpu=4)]
+    found = issues(full, *(waiting(f"app{n}", cpu=2) for n in range(workloads)))
+
+    [step] = first_steps(found)
+    assert f"add {workloads // 2} nodes" in step

@@ -19,11 +19,14 @@ from bot.diagnosis.references import schedulers
 from bot.diagnosis.revisions import current_pod
 from bot.diagnosis.rollout import most_simulated, orders_of, renewed_pod, rollout_of
 from bot.diagnosis.spelling import meant_by
+from bot.fit.node_affinity import selected
 from bot.fit.overlay import SnapshotOverlay
 from bot.fit.placement import is_independent, place
 from bot.model.base import Key, Metadata, Object
 from bot.model.edits import Edit
+from bot.model.node_masks import Mask
 from bot.model.node_pools import NodePool
+from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.snapshot import Snapshot
 from bot.model.storage import Claim, PersistentVolume, PhaseStatus, StorageClass
@@ -123,8 +126,9 @@ class Trials:
     ) -> Outcome:
         snapshot, grows = context.snapshot, any(change.grows for change in changes)
         start, groups = context.overlay_for(pod), live_groups(context)
-        if any(change.opens_nodes for change in changes):
-            place(_competing(context, pod), start)
+        targets = (edit.target for change in changes for edit in change.edits)
+        if opened := snapshot.nodes.named(one.name for one in targets if isinstance(one, Node)):
+            place(_competing(context, pod, opened), start)
         is_autoscaled = bool(groups or snapshot.all(NodePool))
         played = None if grows else self._played(context, pod, rollout, start)
         if played and not (played.is_blocked and is_autoscaled and changes):
@@ -216,7 +220,7 @@ def _provisioned(snapshot: Snapshot, edited: Object) -> list[Object]:
     return [volume, structs.replace(edited, spec=spec, status=PhaseStatus("Bound"))]
 
 
-def _competing(context: WorkloadContext, pod: Pod) -> list[Pod]:
+def _competing(context: WorkloadContext, pod: Pod, opened: Mask) -> list[Pod]:
     """The pods of others that would get to a reopened node first."""
     own = {one.key for one in context.unscheduled}
     return [
@@ -224,4 +228,5 @@ def _competing(context: WorkloadContext, pod: Pod) -> list[Pod]:
         for other in context.snapshot.unscheduled_pods()
         if other.key not in own and other.spec.priority >= pod.spec.priority
         if not (other.spec.scheduling_gates or other.status.nominated_node_name)
+        if selected(other.spec, context.snapshot.nodes) & opened
     ]

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from itertools import takewhile
 
 from bot.conventions import are_siblings, is_well_known_label, synonyms_of
+from bot.model.nodes import LABEL_ALIASES
 
 
 def near_misses(
@@ -28,8 +29,10 @@ def meant_by(written: str, names: Collection[str]) -> list[str]:
         lambda name: _words(name) == _words(written),
         *(partial(_is_typo, written, slips) for slips in range(1, most + 1)),
         partial(_is_cut_short, written),
+        partial(_has_word_added, written),
     ]
-    return next(filter(None, (sorted(filter(test, names)) for test in tests)), [])
+    found = next(filter(None, (set(filter(test, names)) for test in tests)), set())
+    return sorted(name for name in found if LABEL_ALIASES.get(name) not in found)
 
 
 def _is_typo(written: str, slips: int, name: str) -> bool:
@@ -56,6 +59,12 @@ def _is_cut_short(written: str, name: str) -> bool:
         and name.rpartition("/")[2] == written.rpartition("/")[2]
         and (name.endswith(written) or (is_well_known_label(name) and is_well_known_label(written)))
     )
+
+
+def _has_word_added(written: str, name: str) -> bool:
+    """As when a manifest is copied from another cluster. A number would name a sibling."""
+    start, _, word = written.rpartition("-")
+    return start == name and len(name) >= 3 and word.isalpha() and len(word) > 1
 
 
 def is_respelling(one: str, other: str) -> bool:

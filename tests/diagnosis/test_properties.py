@@ -170,6 +170,8 @@ def test_a_misspelled_queue_gets_a_command(seed):
         ("arm664", "arm64", True),
         ("ssd-fast", "fast-ssd", True),
         ("eu-wset-1a", "eu-west-1a", True),
+        ("analytics-old", "analytics", True),
+        ("data-2", "data", False),
         ("zone-b", "zone-a", False),
         ("data-web-1", "data-web-0", False),
         ("amd64", "arm64", False),
@@ -182,6 +184,10 @@ def test_a_misspelled_queue_gets_a_command(seed):
 )
 def test_siblings_are_no_slips(written, name, is_slip):
     assert meant_by(written, [name]) == [name] * is_slip
+
+
+def test_a_retired_label_is_not_guessed_beside_its_successor():
+    assert meant_by("os", ["beta.kubernetes.io/os", "kubernetes.io/os"]) == ["kubernetes.io/os"]
 
 
 @pytest.mark.parametrize("replicas", [300, 301, 900])

@@ -105,6 +105,56 @@ def repository_of(image: str) -> str:
     return re.sub(r"(:[^/@]*)?(@.*)?$", "", image)
 
 
+# On these, each owner's images need credentials of their own.
+_SHARED_REGISTRY = re.compile(r"(docker|ghcr|quay|gcr)\.io$|pkg\.dev$|^registry\.gitlab\.com$")
+_NETWORK_AGENT = re.compile(
+    r"(^|-)(aws-node|calico-node|canal|cilium|anetd|netd|flannel|weave-net|kindnet|kube-router|"
+    r"antrea-agent|ovnkube-node|kube-ovn-cni|azure-cns|terway-eniip)(-ds|-agent|-windows)?$"
+)
+_COMMON_WORDS = {
+    *("io", "com", "org", "net", "dev", "k8s", "sigs", "kubernetes", "x", "csi", "driver"),
+    *("provisioner", "storage", "cluster", "external", "local", ""),
+}
+_DATABASES = {"postgres", "postgresql", "pg", "mysql", "mariadb", "mongo", "mongodb"}
+_WAITING_WORDS = {"wait", "await", "waiting", "check", "for", "until", "init", "ready", "service"}
+
+
+def registry_of(image: str) -> str:
+    first, slash, _ = image.partition("/")
+    return first if slash and re.search(r"[.:]|^localhost$", first) else "docker.io"
+
+
+def login_scope_of(image: str) -> str:
+    """What images have in common if one pull Secret is likely to serve them all."""
+    registry = registry_of(image)
+    owner = image.removeprefix(f"{registry}/").rpartition("/")[0].partition("/")[0]
+    return f"{registry}/{owner}" if _SHARED_REGISTRY.search(registry) else registry
+
+
+def is_network_agent(daemon_set_name: str) -> bool:
+    return bool(_NETWORK_AGENT.search(daemon_set_name))
+
+
+def is_named_after(driver: str, *names: str) -> bool:
+    """Whether a workload's name or images have the word that tells a storage driver apart."""
+    own = driver.partition(".csi.")[0]  # What follows is a vendor, who may have several.
+    text = " ".join(names)
+    words = set(re.split(r"\W", own)) - _COMMON_WORDS
+    joined = (form for word in words for form in (word, f"{word}csi", f"{word}plugin"))
+    forms = {*joined, *(f"azure{word}" for word in words)}
+    return not forms.isdisjoint(re.split(r"\W", text))
+
+
+def may_wait_for(container_name: str, service_name: str) -> bool:
+    """Whether an init container such as wait-for-db is named for a Service such as shop-mysql."""
+    words, theirs = set(container_name.split("-")), set(service_name.split("-"))
+    own = words - _WAITING_WORDS
+    if own & {"db", "database"} and theirs & {*_DATABASES, "db", "database"}:
+        return own != words
+    theirs |= {word.removesuffix("ql").removesuffix("db") for word in theirs & _DATABASES}
+    return bool(own) and own != words and own <= theirs
+
+
 def without_track(workload_name: str) -> list[str]:
     """The words of a name that a canary shares with its stable twin."""
     return [word for word in workload_name.split("-") if word not in _TRACK_WORDS]

@@ -70,11 +70,14 @@ class Bundle:
             return value
         match schema:
             case inspect.StructType(fields=fields) if isinstance(value, dict):
-                return {
+                kept = {
                     key: self._declared(value[key], field.type, key)
                     for field in fields
                     if value.get(key := field.encode_name) is not None
                 }
+                # Nothing is left of a variable that has a plain value.
+                references = [*filter(None, kept.pop("env", None) or ())]
+                return kept | {"env": references} if references else kept
             case inspect.UnionType(types=types):
                 holder = next(filter(_holds_values, types), types[0])
                 return self._declared(value, holder, name)

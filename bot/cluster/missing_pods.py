@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from bot.cluster.documents import Document, decode
 from bot.model import Snapshot
+from bot.model.nodes import down_taint_key
 
 _BUILT_IN_NAMESPACES = frozenset({"default", "kube-node-lease", "kube-public", "kube-system"})
 _POD_OWNERS = {"DaemonSet", "ReplicaSet", "ReplicationController", "StatefulSet"}
@@ -63,9 +64,15 @@ class PodEvidence:
         placed = [pod for pods in snapshot.pods_by_node.values() for pod in pods.values()]
         if len(placed) < _LEAST_SHARE * (ready := sum(self._ready.values())):
             return f"their workloads report {ready:,} ready pods, and they hold {len(placed):,}"
-        if self._has_kubelets and not any(
-            pod.namespace == "kube-system" or (pod.owner and pod.owner.kind == "DaemonSet")
-            for pod in placed
+        # Nodes that have never been ready run nothing.
+        is_any_up = not all(map(down_taint_key, snapshot.nodes.nodes))
+        if (
+            self._has_kubelets
+            and is_any_up
+            and not any(
+                pod.namespace == "kube-system" or (pod.owner and pod.owner.kind == "DaemonSet")
+                for pod in placed
+            )
         ):
             return "their nodes run no pod of kube-system or of a DaemonSet"
         return ""

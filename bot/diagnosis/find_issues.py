@@ -13,7 +13,8 @@ from bot.diagnosis.causes.changes.recent import with_changes
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.lost_nodes import blocks_its_replacement, down_node_of, stuck_terminating
 from bot.diagnosis.causes.not_created import MissingPods, missing_pods
-from bot.diagnosis.causes.not_started import bound_since, not_started
+from bot.diagnosis.causes.not_started import not_started
+from bot.diagnosis.causes.starting.steps import bound_since
 from bot.diagnosis.causes.unscheduled import from_verdict, scheduler_message, unscheduled
 from bot.diagnosis.causes.volumes import StrandedClaim
 from bot.diagnosis.context import WorkloadContext

@@ -181,6 +181,12 @@ def newest_placed(snapshot: Snapshot) -> dict[str, Pod]:
     return {pod.spec.scheduler_name: pod for pod in sorted(placed, key=lambda pod: pod.created)}
 
 
+def users_of(snapshot: Snapshot, namespace: str, field: str) -> dict[str, Pod]:
+    """The Secrets, ConfigMaps or keys that running pods need, since we read none of them."""
+    running = {pod.spec: pod for pod in snapshot.pods_in(namespace) if not pod.pending}
+    return {value: pod for spec, pod in running.items() for value in spec.values_of(field)}
+
+
 def _topology_keys(snapshot: Snapshot, _: Pod) -> Collection[str]:
     return _node_labels(snapshot).keys
 

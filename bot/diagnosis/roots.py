@@ -4,18 +4,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from bot.conventions import is_network_agent
 from bot.diagnosis.causes.changes.replicas import preempted_in, preemptions, preemptor_of
 from bot.diagnosis.causes.changes.rollouts import StalledRollout
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.node_agents import agent_root, is_agent, network_agent
 from bot.diagnosis.causes.node_health import (
+    UnhealthyNode,
     is_long_standing,
     lost_nodes_cause,
     lost_zone_of,
     repair_node,
 )
+from bot.diagnosis.causes.programs import WaitsFor, only_for
+from bot.diagnosis.causes.starting.dependencies import awaited_in, service_root
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.demand import shared_demands
-from bot.diagnosis.issue import SharedCause, Workload
+from bot.diagnosis.issue import Cause, SharedCause, Workload
 from bot.diagnosis.owners import known_as
 from bot.diagnosis.phrases import requirements, workload_name
 from bot.diagnosis.pod_fit import PodFit
@@ -28,6 +33,7 @@ from bot.diagnosis.text import (
     listed,
     measure,
     name,
+    node,
     per_reader,
     resource,
     say,
@@ -38,7 +44,7 @@ from bot.fit.node_affinity import alternatives
 from bot.fit.node_resources_fit import ResourceShortage
 from bot.fit.volume_binding import VolumeAffinityUnmet
 from bot.model.memo import memoized
-from bot.model.nodes import ZONE, down_taint_key
+from bot.model.nodes import ZONE, down_taint_key, lacks_only_network
 from bot.model.pods import Pod
 from bot.model.snapshot import Snapshot
 from bot.simulate.feasibility import is_about_zone
@@ -50,6 +56,77 @@ Diagnose = Callable[[WorkloadContext], Finding | None]
 
 def with_root(context: WorkloadContext, finding: Finding, diagnose: Diagnose) -> Finding:
     """`diagnose` gives another workload's finding, without its root."""
+    finding = _without_network(context, finding)
+    if awaited := next((fact for fact in finding.evidence if isinstance(fact, WaitsFor)), None):
+        return _behind(context, finding, context.of(awaited.pod), diagnose)
+    finding = _with_own_root(context, finding, diagnose)
+    return finding if finding.root else replace(finding, root=_as_dependency(context))
+
+
+def _without_network(context: WorkloadContext, finding: Finding) -> Finding:
+    """Follows a node that is not ready to its network agent."""
+    if finding.hold:
+        return finding
+    if finding.no_fit:
+        lead = finding.no_fit.lead
+        hosts = [
+            one.group.first for one in lead if isinstance(one, UnhealthyNode) and len(lead) == 1
+        ]
+    else:
+        bound = [
+            pod
+            for pod in context.stuck
+            if finding.cause is Cause.NODE_TROUBLE and not pod.spec.host_network
+        ]
+        hosts = [*filter(None, (context.snapshot.nodes.get(pod.node_name) for pod in bound))]
+    if (
+        not hosts
+        or not all(map(lacks_only_network, hosts))
+        or is_network_agent(context.workload.name)
+    ):
+        return finding
+    agent = network_agent(context, hosts[0].name)
+    if not agent.text:
+        return finding
+    return replace(
+        agent,
+        text=say("{} is not ready, for want of its network. {}", node(hosts[0].name), agent.text),
+        root=agent.root or finding.root,
+        nearest_nodes=finding.nearest_nodes,
+        scheduler_said=finding.scheduler_said,
+        changed=finding.changed,
+        notes=(finding.text,),
+    )
+
+
+def _behind(
+    context: WorkloadContext, finding: Finding, other: WorkloadContext, diagnose: Diagnose
+) -> Finding:
+    """Adds the cause of the Pending workload that this one waits for."""
+    if other.key == context.key or not (theirs := diagnose(other)):
+        return finding
+    told = only_for(other.namespace, theirs.text)
+    return replace(
+        finding,
+        text=joined([finding.text, told]),
+        root=theirs.root or finding.root,
+        culprit=(other, theirs) if _is_to_blame(theirs) else None,
+    )
+
+
+def _as_dependency(context: WorkloadContext) -> SharedCause | None:
+    """The root that those have who wait for this workload."""
+    if context.workload.kind == "DaemonSet" and is_agent(context.workload.name):
+        return agent_root(context.namespace, context.workload.name)
+    if context.ready or not context.stuck:
+        return None
+    awaited = awaited_in(context.snapshot, context.namespace)
+    return next(
+        (service_root(one) for one in awaited if one.selects(context.stuck[0].labels)), None
+    )
+
+
+def _with_own_root(context: WorkloadContext, finding: Finding, diagnose: Diagnose) -> Finding:
     if _is_to_blame(finding):
         return _as_culprit(context, finding)
     if finding.no_fit is None:

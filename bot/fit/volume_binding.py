@@ -138,10 +138,18 @@ def _problem(claim: Claim | None, snapshot: Snapshot) -> ClaimProblem | None:
     if claim.bound:
         return None if volume_of(claim, snapshot) else ClaimProblem.VOLUME_LOST
     storage_class = snapshot.get(StorageClass, claim.class_name)
-    if claim.class_name and not storage_class:
+    if claim.class_name and not storage_class and not _is_static(claim, snapshot):
         return ClaimProblem.CLASS_MISSING
     waits = storage_class and storage_class.waits_for_pod and not claim.spec.volume_name
     return None if waits else ClaimProblem.UNBOUND
+
+
+def _is_static(claim: Claim, snapshot: Snapshot) -> bool:
+    """Volumes that are made by hand need no StorageClass object for their class."""
+    return any(
+        volume.is_static and volume.spec.storage_class_name == claim.class_name
+        for volume in snapshot.all(PersistentVolume)
+    )
 
 
 def _delayed_claims(pod: Pod, snapshot: Snapshot) -> list[tuple[Claim, StorageClass]]:

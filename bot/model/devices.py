@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from bot.model.base import KubeStruct, Metadata, Object
 from bot.model.interning import interned
-from bot.model.podspec import PresenceMarker
 from bot.model.selectors import NodeSelector
+from bot.model.start_settings import PresenceMarker
 
 IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 

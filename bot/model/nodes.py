@@ -81,6 +81,19 @@ def down_taint_key(host: Node) -> str | None:
     return by_condition or next(keys, None)
 
 
+def lacks_only_network(host: Node) -> bool:
+    """Whether the node is down for want of its network plugin. It still runs hostNetwork pods."""
+    ready = find_condition(host.status.conditions, "Ready")
+    said = ready.message if ready and ready.status == "False" else ""
+    return "NetworkPluginNotReady" in said and not has_runtime_down(host)
+
+
+def has_runtime_down(host: Node) -> bool:
+    ready = find_condition(host.status.conditions, "Ready")
+    said = ready.message if ready and ready.status == "False" else ""
+    return any(words in said for words in ("runtime is down", "RuntimeReady=false", "PLEG is not"))
+
+
 # The condition behind each lifecycle taint.
 _CONDITION_OF = {
     NOT_READY: "Ready",

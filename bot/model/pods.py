@@ -1,6 +1,8 @@
 """Pods. A cluster may hold 150,000, so they are flat, and share whatever is equal."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from sys import intern
 
 from msgspec import field
@@ -18,9 +20,10 @@ from bot.model.base import (
     SeverityLimits,
     find_condition,
 )
-from bot.model.interning import intern_fields, interned
-from bot.model.podspec import Container, NamedReference, PodSpec, Requirements, requests_of
+from bot.model.interning import MOST_RECENT, intern_fields, interned
+from bot.model.podspec import Container, NamedReference, PodSpec, Requirements, Volume, requests_of
 from bot.model.quantities import Resources, largest
+from bot.model.start_settings import SecurityContext, Setting, Sources
 
 
 class StateDetail(KubeStruct, frozen=True):
@@ -40,6 +43,7 @@ class ContainerStatus(KubeStruct, frozen=True):
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
     restart_count: int = 0
+    started: bool | None = None
     resources: Requirements | None = None
     allocated_resources: Resources = field(default_factory=Resources)
 
@@ -57,6 +61,7 @@ class PodStatus(KubeStruct, frozen=True):
 
 _RUNNING = PodStatus(phase="Running")
 _NO_OVERHEAD = Resources()
+_TOKEN_VOLUME = "kube-api-access-"
 
 
 class Pod(KubeStruct, frozen=True):
@@ -161,8 +166,21 @@ def slim_spec(spec: PodSpec) -> PodSpec:
         for volume in spec.volumes
         if volume.persistent_volume_claim or volume.ephemeral or volume.is_inline_disk
     )
+    others = tuple(
+        volume
+        for volume in spec.volumes
+        if volume not in volumes and not volume.name.startswith(_TOKEN_VOLUME)
+    )
+    inits, containers, settings = _flattened(
+        spec.init_containers, spec.containers, others, spec.security_context
+    )
     slim = replace(
         spec,
+        init_containers=inits,
+        containers=containers,
+        security_context=None,
+        settings=spec.settings or settings,
+        image_pull_secrets=spec.image_pull_secrets and interned(spec.image_pull_secrets),
         volumes=volumes,
         tolerations=interned(spec.tolerations),
         overhead=spec.overhead or _NO_OVERHEAD,
@@ -174,6 +192,56 @@ def slim_spec(spec: PodSpec) -> PodSpec:
         # Its own claim or pinned node makes the spec unique, but these fields still repeat.
         slim = intern_fields(slim, "containers", "init_containers", "affinity")
     return interned(slim)
+
+
+@lru_cache(maxsize=MOST_RECENT)
+def _flattened(
+    inits: tuple[Container, ...],
+    containers: tuple[Container, ...],
+    volumes: tuple[Volume, ...],
+    security: SecurityContext | None,
+) -> tuple[tuple[Container, ...], tuple[Container, ...], tuple[Setting, ...]]:
+    """The containers with only what scheduling needs, and the settings that hold the rest."""
+
+    def bare(one: Container) -> Container:
+        return Container(one.name, one.image, one.resources, one.ports, one.restart_policy)
+
+    settings = [*security.settings("")] if security else []
+    settings += (found for one in inits + containers for found in _container_settings(one))
+    settings += (found for one in volumes for found in _volume_settings(one))
+    return (
+        tuple(map(bare, inits)),
+        tuple(map(bare, containers)),
+        interned(tuple(map(interned, dict.fromkeys(settings)))),
+    )
+
+
+def _container_settings(container: Container) -> Iterator[Setting]:
+    place = container.name
+    for sources in (*container.env_from, *(one.value_from for one in container.env)):
+        yield from sources.settings(place) if sources else ()
+    if container.security_context:
+        yield from container.security_context.settings(place)
+    if container.startup_probe and container.is_sidecar:  # An app's probe runs after Pending.
+        yield from container.startup_probe.settings(place)
+    if container.lifecycle and container.lifecycle.post_start:
+        yield Setting("hook", place, "postStart")
+    # The other values are defaults, which a manifest leaves out.
+    if container.image_pull_policy == "Never":
+        yield Setting("imagePullPolicy", place, "Never")
+    if container.termination_message_policy == "FallbackToLogsOnError":
+        yield Setting("terminationMessagePolicy", place, "FallbackToLogsOnError")
+
+
+def _volume_settings(volume: Volume) -> Iterator[Setting]:
+    place = f"volume {volume.name}"
+    projected = (volume.projected and volume.projected.sources) or ()
+    for sources in (Sources(secret=volume.secret, config_map=volume.config_map), *projected):
+        yield from sources.settings(place)
+    if volume.host_path:
+        yield Setting("hostPath", place, volume.host_path.path)
+        if volume.host_path.type:
+            yield Setting("hostPath type", place, volume.host_path.type)
 
 
 def _resized(spec: PodSpec, status: PodStatus) -> PodSpec:

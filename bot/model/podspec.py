@@ -1,4 +1,4 @@
-"""The fields of a pod's spec that affect scheduling. Replicas share one PodSpec."""
+"""The fields of a pod's spec that can keep it Pending. Replicas share one PodSpec."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,6 +12,18 @@ from bot.model.interning import MOST_RECENT, interned
 from bot.model.nodes import Taint
 from bot.model.quantities import UNIT, Resources, largest, total
 from bot.model.selectors import LabelSelector, NodeSelector, Requirement
+from bot.model.start_settings import (
+    HostPath,
+    Lifecycle,
+    ObjectSource,
+    PresenceMarker,
+    Probe,
+    Projection,
+    SecurityContext,
+    Setting,
+    Sources,
+    Variable,
+)
 
 DEFAULT_SCHEDULER = "default-scheduler"
 
@@ -49,6 +61,14 @@ class Container(KubeStruct, frozen=True, cache_hash=True):
     resources: Requirements = Requirements()
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    # These are decoded, and then kept only as the pod's `settings`.
+    env: tuple[Variable, ...] = ()
+    env_from: tuple[Sources, ...] = ()
+    security_context: SecurityContext | None = None
+    startup_probe: Probe | None = None
+    lifecycle: Lifecycle | None = None
+    image_pull_policy: str = ""
+    termination_message_policy: str = ""
 
     @property
     def is_sidecar(self) -> bool:
@@ -110,10 +130,6 @@ class ClaimSource(KubeStruct, frozen=True):
     claim_name: str
 
 
-class PresenceMarker(KubeStruct, frozen=True):
-    """A field of which only the presence matters."""
-
-
 class Volume(KubeStruct, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
@@ -122,6 +138,11 @@ class Volume(KubeStruct, frozen=True):
     gce_persistent_disk: PresenceMarker | None = None
     iscsi: PresenceMarker | None = None
     rbd: PresenceMarker | None = None
+    # These are decoded, and then kept only as the pod's `settings`.
+    secret: ObjectSource | None = None
+    config_map: ObjectSource | None = None
+    projected: Projection | None = None
+    host_path: HostPath | None = None
 
     @property
     def is_inline_disk(self) -> bool:
@@ -158,6 +179,9 @@ class PodSpec(KubeStruct, frozen=True, cache_hash=True):
     service_account_name: str = ""
     unknown_fields: tuple[str, ...] = ()  # Ours: set where the pod has yet to be placed.
     restart_policy: Literal["Always", "OnFailure", "Never", ""] = "Always"  # It tells batch work.
+    image_pull_secrets: tuple[NamedReference, ...] = ()
+    security_context: SecurityContext | None = None  # kept only as `settings`
+    settings: tuple[Setting, ...] = ()  # no field of the API: `slim_spec` fills it
 
     @property
     def all_containers(self) -> tuple[Container, ...]:
@@ -169,6 +193,10 @@ class PodSpec(KubeStruct, frozen=True, cache_hash=True):
             containers=tuple(map(change, self.containers)),
             init_containers=tuple(map(change, self.init_containers)),
         )
+
+    def values_of(self, field: str, place: str | None = None) -> list[str]:
+        found = (one for one in self.settings if one.field == field and place in {None, one.place})
+        return [*dict.fromkeys(one.value for one in found)]
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

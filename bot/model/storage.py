@@ -54,6 +54,7 @@ class ObjectReference(KubeStruct, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
+    field_path: str = ""
 
 
 class VolumeAffinity(KubeStruct, frozen=True):
@@ -78,6 +79,11 @@ class VolumeSpec(KubeStruct, frozen=True):
 class PersistentVolume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
     status: PhaseStatus = PhaseStatus()
+
+    @property
+    def is_static(self) -> bool:
+        """Whether it was made by hand. A provisioner names a volume for its claim's UID."""
+        return not self.name.startswith("pvc-")
 
     def slim(self) -> Self:
         metadata = intern_fields(self.metadata, *_COMMON_METADATA)

@@ -96,11 +96,18 @@ class Store:
         """Adds or replaces an object. Finished pods and unused events are dropped."""
         if isinstance(new, Pod):
             self._replace_pod(new.key, None if new.finished else new)
-        elif not isinstance(new, Event) or new.is_used:
+        elif not isinstance(new, Event) or (new.is_used and not self._is_plain_start(new)):
             bucket = (type(new), new.namespace)
             if self._objects.get(bucket, new.name) != new:
                 self._objects.put(bucket, new.name, new)
                 self._changed()
+
+    def _is_plain_start(self, event: Event) -> bool:
+        """Every container's start is an event, which matters only if a hook follows it."""
+        if event.reason != "Started":
+            return False
+        pod = self._by_namespace.get(event.namespace, (event.namespace, event.subject.name))
+        return pod is not None and not pod.spec.values_of("hook")
 
     def remove(self, kind: Kind, key: Key) -> None:
         namespace, name = key

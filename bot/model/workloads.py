@@ -205,6 +205,13 @@ class Job(Controller, frozen=True):
 
 
 class CronJob(Controller, frozen=True):
+    def slim(self) -> Self:
+        slim, job = super().slim(), self.spec.job_template
+        if not (job and (template := job.spec.template)):
+            return slim
+        spec = replace(job.spec, template=Template(template.metadata, slim_spec(template.spec)))
+        return replace(slim, spec=replace(slim.spec, job_template=JobTemplate(spec)))
+
     @property
     def template(self) -> Template | None:
         return self.spec.job_template.spec.template if self.spec.job_template else None

@@ -36,7 +36,7 @@ def bundled(cli, tmp_path):
 def with_private_fields(made):
     template = made["spec"].get("template", made)
     template["metadata"]["annotations"] = {"example.com/password": PRIVATE}
-    template["spec"]["volumes"].append({"name": "keys", "secret": {"secretName": PRIVATE}})
+    template["spec"]["volumes"].append({"name": "keys", "secret": {"secretName": "keys"}})
     template["spec"]["containers"][0] |= {
         "command": [PRIVATE],
         "args": [PRIVATE],

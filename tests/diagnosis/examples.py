@@ -33,6 +33,7 @@ from tests.support.builders import (
     workload,
 )
 from tests.support.rollouts import rolled
+from tests.support.starting import stalled, waiting
 from tests.support.stuck import REFUSAL, the_issue, with_pods
 
 PAGE = Path(__file__).parents[2] / "docs/causes.md"
@@ -90,10 +91,6 @@ def starting(*events, init=False, state=None, **status):
         "initContainerStatuses" if init else "containerStatuses": [row],
     }
     return [N1, made, *(event(made, *fields) for fields in events)]
-
-
-def waiting(reason, message=""):
-    return {"waiting": {"reason": reason, "message": message}}
 
 
 def unseen(**spec):
@@ -341,6 +338,24 @@ EXAMPLES = {
     },
     "Scheduled, but not started": {
         "An image": starting(state=waiting("ErrImagePull", "rpc error: manifest unknown")),
+        "A registry": starting(
+            state=waiting("ErrImagePull", "dial tcp 10.0.0.9:443: connect: connection refused")
+        ),
+        "A pull Secret": [
+            *starting(state=waiting("ErrImagePull", "401 Unauthorized")),
+            pod("api", on="n1", imagePullSecrets=[{"name": "regcred"}]),
+        ],
+        "A rollout's security context": [
+            N1,
+            stalled(
+                {},
+                {"securityContext": {"runAsNonRoot": True}},
+                state=waiting(
+                    "CreateContainerConfigError",
+                    "container has runAsNonRoot and image will run as root",
+                ),
+            ),
+        ],
         "A missing Secret": starting(
             state=waiting("CreateContainerConfigError", 'secret "db" not found')
         ),
@@ -366,7 +381,8 @@ EXAMPLES = {
             "exceeded quota: team, requested: cpu=2, used: cpu=7, limited: cpu=8"
         ),
         "Pod Security": never_created(
-            'is forbidden: violates PodSecurity "restricted:latest": privileged'
+            'is forbidden: violates PodSecurity "baseline:latest": privileged (container "app" '
+            "must not set securityContext.privileged=true)"
         ),
         "A webhook": never_created(
             'admission webhook "policy.example.com" denied the request: no owner'

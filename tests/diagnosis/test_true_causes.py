@@ -58,7 +58,7 @@ def test_a_memory_limit_in_the_wrong_unit_is_the_cause(limit, meant, failure):
     objects[1]["spec"]["containers"][0]["resources"] = {"limits": {"memory": limit}}
     first = outlines(the_issue(*objects))[0]
 
-    assert first == (("correct-spec", "memory", meant) if meant else ("investigate", *first[1:]))
+    assert first == ("correct-spec", "memory", meant) if meant else "memory" not in first
 
 
 @pytest.mark.parametrize(
@@ -249,7 +249,7 @@ def released(claim_name):
         (volume("pv", "local", mode="ReadOnlyMany"), {"pv", "ReadWriteOnce"}),
         (volume("pv", "manual"), {"pv", "manual"}),
         (released("data"), {"pv"}),
-        (released("another"), set()),
+        (released("another"), {"pv", "another"}),
     ],
 )
 def test_a_volume_that_nearly_suits_is_named(waits, offered, named):

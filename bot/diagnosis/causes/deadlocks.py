@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from bot.conventions import is_network_agent
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.issue import Cause, FixKind, FixOwner, Workload
+from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, Workload
 from bot.diagnosis.owners import owners_from, pods_by_workload
 from bot.diagnosis.phrases import pod_name
 from bot.diagnosis.pod_fit import PodFit
@@ -22,10 +23,11 @@ from bot.fit.node_resources_fit import ResourceShortage
 from bot.fit.volume_restrictions import ClaimInUse
 from bot.model import Snapshot
 from bot.model.node_masks import union
+from bot.model.nodes import down_taint_key, lacks_only_network
 from bot.model.pods import Pod
 from bot.model.policies import Service
 from bot.model.quantities import is_device
-from bot.model.workloads import Controller, Deployment
+from bot.model.workloads import Controller, DaemonSet, Deployment
 
 _SERVICE = re.compile(r"https://([a-z0-9-]+)\.([a-z0-9-]+)\.svc\b")
 _NEVER = "so waiting will not help"
@@ -43,6 +45,7 @@ class OwnVolumeDeadlock(NamedTuple):
 
 class OwnWebhookDeadlock(NamedTuple):
     webhook: str
+    namespace: str  # whose pods it must let through
 
 
 def held_by_old_pods(pod_fit: PodFit) -> Cause | None:
@@ -134,11 +137,44 @@ def serves_webhook(snapshot: Snapshot, controller: Controller, message: str) -> 
     return "Service" not in snapshot.known and address[1] in {owner.name, f"{owner.name}-service"}
 
 
-def webhook_deadlock(webhook: str) -> Finding:
+def needs_refused_network(snapshot: Snapshot, namespace: str, message: str) -> bool:
+    """Whether a webhook's pods wait for a network whose agent, in this namespace, it refuses."""
+    address = _SERVICE.search(message)
+    service = snapshot.get(Service, address[1], address[2]) if address else None
+    if not service or not any(
+        is_network_agent(one.name) for one in snapshot.all(DaemonSet, namespace)
+    ):
+        return False
+    pods = [pod for pod in snapshot.pods_in(service.namespace) if service.selects(pod.labels)]
+    hosts = snapshot.nodes.nodes
+    return (
+        bool(pods)
+        and all(pod.pending and not pod.spec.host_network for pod in pods)
+        and all(map(down_taint_key, hosts))
+        and any(map(lacks_only_network, hosts))
+    )
+
+
+def network_deadlock(webhook: str, namespace: str) -> Finding:
+    text = say(
+        "The webhook {} must approve the network agent's pods, and its own pods need that "
+        "network, {}.",
+        name(webhook),
+        _NEVER,
+    )
+    return Finding(
+        Cause.NOT_CREATED,
+        text,
+        root=SharedCause(f"webhook:{webhook}", text),
+        evidence=(OwnWebhookDeadlock(webhook, namespace),),
+    )
+
+
+def webhook_deadlock(webhook: str, namespace: str) -> Finding:
     text = say(
         "Pods were never created: the webhook {} must approve them, and these very pods serve "
         "it, {}.",
         name(webhook),
         _NEVER,
     )
-    return Finding(Cause.NOT_CREATED, text, evidence=(OwnWebhookDeadlock(webhook),))
+    return Finding(Cause.NOT_CREATED, text, evidence=(OwnWebhookDeadlock(webhook, namespace),))

@@ -54,7 +54,9 @@ def refused_by_kubelet(snapshot: Snapshot, controller: Controller, event: Event)
         why,
     )
     kind = FixKind.CORRECT_SPEC if owner is FixOwner.TEAM else FixKind.INVESTIGATE
-    return Finding(Cause.CONFIGURATION, text, [advice(kind, step, owner)])
+    subjects = [f"sysctl {sysctl[1]}"] if sysctl else []
+    subjects += ["any appArmorProfile"] * (event.reason == "AppArmor")
+    return Finding(Cause.CONFIGURATION, text, [advice(kind, step, owner)], subjects=subjects)
 
 
 @memoized_by_namespace

@@ -12,7 +12,7 @@ from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Text, name, node, say
 from bot.model import Snapshot
 from bot.model.node_masks import Mask
-from bot.model.nodes import UNREACHABLE, Node, down_taint_key
+from bot.model.nodes import UNREACHABLE, Node, down_taint_key, has_runtime_down, lacks_only_network
 from bot.model.pods import Pod
 
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
@@ -147,9 +147,13 @@ def bound_to_dead_node(context: WorkloadContext, pod: Pod) -> Finding | None:
     bound = say("The pod is bound {}to {}", "by name " if by_name else "", host)
     unpin = say("Take {} out of the pod, so that the scheduler picks a node.", name("nodeName"))
     fixes = [advice(FixKind.CORRECT_SPEC, unpin, FixOwner.TEAM)] if by_name else []
-    if down := down_node_of(snapshot, pod):
+    down = down_node_of(snapshot, pod)
+    if down and not (pod.spec.host_network and lacks_only_network(down.host)):
         text = say(
-            "{}, which is {}, so nothing starts it.", bound, node_condition_text(context, *down)
+            "{}, which is {}, so nothing starts it.{}",
+            bound,
+            node_condition_text(context, *down),
+            " Its container runtime does not answer." * has_runtime_down(down.host),
         )
         fixes.append(repair_node(snapshot, pod, pod.node_name, down.taint_key))
         return Finding(

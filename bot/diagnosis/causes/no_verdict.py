@@ -2,6 +2,7 @@
 
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
+from bot.diagnosis.causes.programs import program_pod, state_of, step_for
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause, FixKind, FixOwner, SharedCause, SuppressionReason
 from bot.diagnosis.phrases import pod_names
@@ -110,7 +111,14 @@ def silent_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
     fix = advice(
         FixKind.INVESTIGATE, say("Check that kube-scheduler is up."), FixOwner.ADMIN, listing
     )
+    if found := program_pod(context.snapshot, lambda words: words.startswith("kube-scheduler-")):
+        fix = step_for(context.snapshot, found, pod.namespace)
     return Finding(Cause.NO_SCHEDULER, text, [fix], root=SharedCause("no-scheduler", headline))
+
+
+def _is_scheduler(scheduler: str, words: str) -> bool:
+    pod_name = words.partition(" ")[0]
+    return "scheduler" in pod_name and pod_name.startswith(f"{scheduler}-")
 
 
 def other_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
@@ -129,6 +137,24 @@ def other_scheduler(context: WorkloadContext, pod: Pod) -> Finding:
         name(scheduler),
     )
     hint = did_you_mean(context.snapshot, pod, "scheduler")
+    found = (
+        None
+        if hint
+        else program_pod(context.snapshot, lambda words: _is_scheduler(scheduler, words))
+    )
+    if found:
+        text = say(
+            "No scheduler has looked at the pod, which names the scheduler {}. What seems to be "
+            "its pod, {}, {}.",
+            name(scheduler),
+            pod_names([found], pod.namespace),
+            state_of(found),
+        )
+        root = SharedCause(
+            f"no-scheduler:{scheduler}", say("The scheduler {} places no pods.", name(scheduler))
+        )
+        step = step_for(context.snapshot, found, pod.namespace)
+        return Finding(Cause.NO_SCHEDULER, text, [step], root=root, subjects=[scheduler])
     summary = say("Start that scheduler, or take {} out of the pod.", name("schedulerName"))
     return Finding(
         Cause.NO_SCHEDULER,

@@ -30,6 +30,8 @@ from bot.model.nodes import (
     ZONE,
     Node,
     down_taint_key,
+    has_runtime_down,
+    lacks_only_network,
     taint_time,
 )
 from bot.model.nodetable import NodeTable
@@ -40,7 +42,7 @@ from bot.simulate.pools import down_nodes, lost_zones, nodes_of_pool
 # For each lifecycle taint, where to look.
 _WHERE_TO_LOOK = {
     "not-ready": "check its kubelet, container runtime and network plugin",
-    "unreachable": "check whether it is on, and can reach the API server",
+    "unreachable": "check that it is on, and that its kubelet runs and can reach the API server",
     "memory-pressure": "find the pods that use more memory than they request",
     "disk-pressure": "free its disk of old images, logs and scratch files",
     "pid-pressure": "find the pod that leaks processes",
@@ -66,8 +68,13 @@ def node_condition_text(context: WorkloadContext, host: Node, key: str) -> Text:
 def repair_node(snapshot: Snapshot, pod: Pod, host: str, key: str) -> Advice:
     """One step for all nodes that are down, so that every workload is told the same."""
     nodes, found = snapshot.nodes, snapshot.nodes.get(host)
-    ready = find_condition(found.status.conditions, "Ready") if found else None
-    if key == NOT_READY and ready and "NetworkPluginNotReady" in ready.message:
+    if key == NOT_READY and found and has_runtime_down(found):
+        summary = say(
+            "Get the container runtime on {} answering again: read its log, then restart it.",
+            node(host),
+        )
+        return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
+    if key == NOT_READY and found and lacks_only_network(found):
         summary = say("Install the network plugin (CNI), or get it running on {}.", node(host))
         pods = kubectl(snapshot, "get", "pods", "-A", "--field-selector", f"spec.nodeName={host}")
         return advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN, pods)

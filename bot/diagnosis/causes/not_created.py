@@ -13,7 +13,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from bot.diagnosis.advice import advice
-from bot.diagnosis.causes.deadlocks import serves_webhook, webhook_deadlock
+from bot.diagnosis.causes.admission_fields import field_step, fields_in
+from bot.diagnosis.causes.deadlocks import (
+    needs_refused_network,
+    network_deadlock,
+    serves_webhook,
+    webhook_deadlock,
+)
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.causes.kubelet_refusals import kubelet_refusals, refused_by_kubelet
 from bot.diagnosis.causes.kueue.held import suspended
@@ -37,7 +43,8 @@ from bot.simulate.quotas import quota_usage
 
 _QUOTA = re.compile(r"exceeded quota: (\w\S*), requested: (\S+), used: (\S+), limited: (\S+)")
 _UNANSWERED = re.compile(r'failed calling webhook "([^"]+)"')
-_CITED = re.compile(r'(?:(?<="): | the request: )(.+)', re.DOTALL)
+_CITED = re.compile(r'(?:(?<="): | (?:the )?request: )(.+)', re.DOTALL)
+_FORBIDDEN = re.compile(r'^.{0,300}?(?:pods "[^"]*" is forbidden|Error creating): (?!pods ")')
 _WITHIN_RANGE = "Bring the requests and limits within that range."
 _MISSING = {
     "ServiceAccount": r"error looking up service account [^/\s]+/([^:\s]+)",
@@ -68,6 +75,18 @@ _REFUSALS = (
         r'violates PodSecurity "([^"]+)"',
         "they break the namespace's Pod Security level, {}",
         "Give the pod a securityContext that meets that level.",
+        FixOwner.TEAM,
+    ),
+    (
+        r"unable to validate against any security context constraint(?=:)",
+        "no security context constraint (SCC) that they may use allows them",
+        "Change the pod's securityContext, or have its ServiceAccount given an SCC that allows it.",
+        FixOwner.TEAM,
+    ),
+    (
+        r"ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied",
+        "the admission policy {} refuses them",
+        "Change the pod as the policy asks, or ask its owner for an exception.",
         FixOwner.TEAM,
     ),
     (
@@ -256,7 +275,11 @@ def _refusal_of(snapshot: Snapshot, controller: Controller, message: str) -> Fin
     if not (webhook := _UNANSWERED.search(message)):
         return finding
     if serves_webhook(snapshot, controller, message):
-        return replace(webhook_deadlock(webhook[1]), scheduler_said=finding.scheduler_said)
+        circle = webhook_deadlock(webhook[1], controller.namespace)
+        return replace(circle, scheduler_said=finding.scheduler_said)
+    if needs_refused_network(snapshot, controller.namespace, message):
+        circle = network_deadlock(webhook[1], controller.namespace)
+        return replace(circle, scheduler_said=finding.scheduler_said)
     headline = say("The webhook {} does not answer.", name(webhook[1]))
     return replace(finding, root=SharedCause(f"webhook:{webhook[1]}", headline))
 
@@ -322,7 +345,9 @@ def refusal(
         summary = say("Raise the quota {}, or ask for less in this namespace.", name(quota[1]))
         fix = advice(FixKind.RAISE_QUOTA, summary, FixOwner.ADMIN, listing)
     else:
-        why = say("the API server says: {}", quote(message.rstrip("."), snapshot, 300))
+        why = say(
+            "the API server says: {}", quote(_FORBIDDEN.sub("", message).rstrip("."), snapshot, 300)
+        )
         fix = advice(
             FixKind.CORRECT_SPEC,
             say("Mend what it names. The controller then tries again."),
@@ -341,9 +366,12 @@ def refusal(
                     ),
                 )
                 # A policy says after a colon what it objects to.
-                if cited := _CITED.match(message, match.end()):
+                cited = _CITED.match(message, match.end())
+                if cited and not ("PodSecurity" in pattern and field_step(message)):
                     why = say("{} ({})", why, quote(cited[1], snapshot, 200))
                 break
+        if step := field_step(message):
+            fix = advice(FixKind.CORRECT_SPEC, step, FixOwner.TEAM)
     text = say("{}: {}.", opening, why)
     absent = (
         Missing(kind, found[1])
@@ -352,6 +380,7 @@ def refusal(
     )
     words = re.findall(r"[\w./-]*\w", message)
     subjects = {*words, *(word.removeprefix("requests.").removeprefix("limits.") for word in words)}
+    subjects |= {f"any {field}" for field in fields_in(message)}
     evidence = tuple(absent)
     subjects |= {one.name for one in evidence}
     return Finding(

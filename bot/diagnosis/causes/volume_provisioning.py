@@ -2,7 +2,7 @@
 
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.finding import Finding
-from bot.diagnosis.causes.unbound_claims import why_unbound
+from bot.diagnosis.causes.unbound_claims import provisioner_step, why_unbound
 from bot.diagnosis.issue import Cause, FixKind, FixOwner
 from bot.diagnosis.phrases import quote
 from bot.diagnosis.pod_fit import PodFit
@@ -24,7 +24,8 @@ def awaiting_volume(pod_fit: PodFit) -> Finding | None:
         subject = say("The volume for the claim {}", name(claim.name))
         asked = max(pod_fit.pod.created, *(event.first_seen for event in events), EPOCH)
         is_late = pod_fit.context.is_overdue(asked)
-        if not failures and (why := why_unbound(snapshot, claim)):
+        why = None if failures else why_unbound(snapshot, claim)
+        if why and (is_late or not why.is_guess):
             return Finding(
                 Cause.VOLUME, say("{} is not being made. {}", subject, why.text), [why.advice]
             )
@@ -48,6 +49,8 @@ def awaiting_volume(pod_fit: PodFit) -> Finding | None:
             FixOwner.ADMIN,
             kubectl(snapshot, "-n", claim.namespace, "describe", "pvc", claim.name),
         )
+        if failures or is_late:
+            fix = provisioner_step(snapshot, claim) or fix
         if failures and "MULTI_NODE_MULTI_WRITER" in failures[-1]:
             summary = say(
                 "Create {} again with a class that offers {}, or as {}.",

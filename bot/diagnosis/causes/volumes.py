@@ -74,7 +74,9 @@ class UnusableClaim(BlockerExplainer[ClaimUnusable]):
     @cached_property
     def why(self) -> WhyUnbound | None:
         is_unbound = self.blocker.problem is ClaimProblem.UNBOUND
-        return why_unbound(self.snapshot, self.claim) if self.claim and is_unbound else None
+        why = why_unbound(self.snapshot, self.claim) if self.claim and is_unbound else None
+        is_early = why and why.is_guess and not self.context.is_overdue(self.pod.created)
+        return None if is_early else why
 
     def predicate(self) -> Text:
         return say("cannot help while {}", self._fault())

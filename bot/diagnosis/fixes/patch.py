@@ -29,6 +29,8 @@ def patch_between(old: PodSpec, new: PodSpec) -> Patch:
         patch["schedulerName"] = new.scheduler_name
     for key in ("volumes", "resourceClaims"):  # Their entries are merged by name.
         patch[key] = [one for one in after.get(key, ()) if one not in before.get(key, ())]
+    if old.image_pull_secrets != new.image_pull_secrets:
+        patch["imagePullSecrets"] = [*_plain(new.image_pull_secrets), REPLACE_LIST]
     if old.tolerations != new.tolerations:
         patch["tolerations"] = _plain(new.tolerations)
     if old.topology_spread_constraints != new.topology_spread_constraints:

@@ -1,11 +1,12 @@
 """The differences between two pod templates that can keep a pod Pending."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from bot.conventions import registry_of, repository_of
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.phrases import requirements
 from bot.diagnosis.text import Role, Span, Text, measure, name, resource, say, taint
@@ -23,20 +24,34 @@ from bot.model.podspec import (
     requests_of,
 )
 from bot.model.quantities import exact_quantity, total
+from bot.model.start_settings import Setting
 from bot.simulate.pod_defaults import without_merged_label_keys
 
 T = TypeVar("T")
+
+_PARTS_OF_IMAGE: dict[str, Callable[[str], str]] = {
+    "image": str,
+    "repository": repository_of,
+    "registry": registry_of,
+}
 
 
 class Difference(NamedTuple):
     causes: Collection[Cause]  # those that it can bring about
     text: Text  # follows "Revision 2"
     subject: str = ""  # the resource or the name that the trouble must be about, if any
+    # Whatever the cause, it bears on a finding that has one of these among its subjects.
+    about: Collection[str] = ()
+
+    def bears_on(self, cause: Cause, subjects: Collection[str]) -> bool:
+        is_cause = cause in self.causes and (not self.subject or self.subject in subjects)
+        return is_cause or any(one in subjects for one in self.about)
 
 
 @lru_cache(maxsize=512)
 def differences(old: PodSpec, new: PodSpec) -> tuple[Difference, ...]:
-    return (*_resources(old, new), *_nodes(old, new), *_rules(old, new), *_names(old, new))
+    parts = _resources, _nodes, _rules, _names, _containers, _pull_secrets, _settings
+    return tuple(found for part in parts for found in part(old, new))
 
 
 def reverted(spec: PodSpec, old: PodSpec, new: PodSpec) -> PodSpec:
@@ -118,6 +133,9 @@ def _nodes(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
         yield Difference([Cause.SELECTOR], say("began to require a node {}", requirements(added)))
     elif dropped and len(alternatives(new)) < len(alternatives(old)):
         yield Difference([Cause.SELECTOR], say("stopped allowing nodes {}", requirements(dropped)))
+    for rule in dropped:
+        text = say("stopped requiring a node {}", requirements([rule]))
+        yield Difference((), text, about=[f"label {rule.key}"])
     for toleration in _not_in(old.tolerations, new.tolerations):
         spelled = Taint(toleration.key or "every taint", toleration.value).label
         verb = (
@@ -152,11 +170,6 @@ def _names(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
             (Cause.NOT_CREATED, "runtime class", ""): spec.runtime_class_name,
             (Cause.NOT_CREATED, "service account", ""): spec.service_account_name,
         }
-        found |= {(Cause.IMAGE, "image", one.name): one.image for one in spec.all_containers}
-        found |= {
-            (Cause.INIT_CONTAINER, "init image", one.name): one.image
-            for one in spec.init_containers
-        }
         return found | {
             (Cause.VOLUME, "volume claim", volume.name): volume.persistent_volume_claim.claim_name
             for volume in spec.volumes
@@ -167,12 +180,65 @@ def _names(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
     for key, value in names(new).items():
         cause, what, _ = key
         if value and (was := before.get(key, "")) != value:
-            text = (
-                say("changed the {} from {} to {}", what, name(was), name(value))
-                if was
-                else say("added the {} {}", what, name(value))
-            )
-            yield Difference([cause], text, subject="" if cause is Cause.INIT_CONTAINER else value)
+            yield Difference([cause], _changed(what, was, value), value, about=[what])
+
+
+def _changed(what: str, was: str, value: str) -> Text:
+    if was and value:
+        return say("changed the {} from {} to {}", what, name(was), name(value))
+    return say("{} the {} {}", "added" if value else "dropped", what, name(value or was))
+
+
+def _containers(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
+    before = {one.name: one for one in old.all_containers}
+    for one in new.all_containers:
+        was, is_init = before.get(one.name), one in new.init_containers
+        about = [f"container {one.name}"]
+        for what, part_of in _PARTS_OF_IMAGE.items():
+            if all(part_of(other.image) != part_of(one.image) for other in before.values()):
+                about.append(f"{what} {part_of(one.image)}")
+        if was is None:
+            what = "init container" if is_init else "container"
+            yield Difference((), _changed(what, "", one.name), about=about)
+            continue
+        if was.image != one.image:
+            what = "init image" if is_init else "image"
+            yield Difference((), _changed(what, was.image, one.image), about=about)
+        had, has = (side.resources.limits.get("memory", 0) for side in (was, one))
+        if has and (has < had or not had) and not tiny_memory_limit(new):
+            limit = Span(Role.AMOUNT, exact_quantity("memory", has))
+            how = _from_to("memory", had, has) if had else say("to {}", limit)
+            text = say("{} its {} limit {}", "cut" if had else "set", resource("memory"), how)
+            yield Difference((), text, about=[f"memory {one.name}"])
+
+
+def _pull_secrets(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
+    before, after = ([one.name for one in spec.image_pull_secrets] for spec in (old, new))
+    # One more cannot make a pull fail: the kubelet tries them all.
+    for was in _not_in(before, after):
+        value = next(iter(_not_in(after, before)), "")
+        yield Difference((), _changed("pull Secret", was, value), about=["pull Secret"])
+
+
+def _settings(old: PodSpec, new: PodSpec) -> Iterator[Difference]:
+    """Each is about its field, its field in its place, and its field with a value that is new."""
+    added, dropped = _not_in(new.settings, old.settings), _not_in(old.settings, new.settings)
+
+    def changed(one: Setting, was: str, value: str) -> Difference:
+        about = [f"any {one.field}", f"{one.field} in {one.place}"]
+        if value and value not in old.values_of(one.field):
+            about.append(f"{one.field} {value}")
+        return Difference((), _changed(one.field, was, value), about=about)
+
+    for one in added:
+        replaced = [was for was in dropped if (was.field, was.place) == (one.field, one.place)]
+        dropped = _not_in(dropped, replaced[:1])
+        if one.value in {"true", "false"}:
+            text = say("set {}", name(f"{one.field}: {one.value}"))
+            yield changed(one, "", one.value)._replace(text=text)
+        else:
+            yield changed(one, replaced[0].value if len(replaced) == 1 else "", one.value)
+    yield from (changed(one, one.value, "") for one in dropped)
 
 
 def _not_in(items: Iterable[T], others: Collection[T]) -> list[T]:

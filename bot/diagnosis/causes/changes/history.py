@@ -1,7 +1,7 @@
 """A workload's revisions, from its ReplicaSets or ControllerRevisions, or else from its pods."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from bot.diagnosis.revisions import (
 )
 from bot.model import Snapshot
 from bot.model.base import EPOCH, Labels, find_condition
+from bot.model.events import Event
 from bot.model.pods import Pod
 from bot.model.podspec import PodSpec
 from bot.model.snapshot import memoized_by_namespace
@@ -26,6 +27,8 @@ from bot.model.workloads import ControllerRevision, DaemonSet, Deployment, Repli
 _MOST_COMPARED = 3
 # A DaemonSet keeps no record of whether its last rollout ended.
 _DAEMON_ROLLOUT = timedelta(hours=1)
+# The kubelet tries again every five minutes, but holds back some repeats of an event.
+_LONGEST_SILENCE = timedelta(minutes=15)
 
 
 class History(NamedTuple):
@@ -72,6 +75,31 @@ def unfinished_rollout(context: WorkloadContext) -> History | None:
             differing.setdefault(old.template, old)
     compared = serving[:_MOST_COMPARED] or list(differing.values())
     return History(current._replace(created=began), compared, earlier) if compared else None
+
+
+def failed_to_start(context: WorkloadContext, revision: Revision, all_: Sequence[Revision]) -> bool:
+    """Whether a revision's pods are stuck on a node too, or were when it was replaced."""
+    own = [pod for pod in context.placed if is_of(pod, revision)]
+    if own:
+        return all(pod.pending for pod in own)
+    status = context.controller.status if context.controller else None
+    if status and status.current_revision:  # A StatefulSet records the last one that all pods ran.
+        ran = next((one for one in all_ if one.name == status.current_revision), revision)
+        return revision.number > ran.number
+    later = (one.created for one in all_ if one.created and one.number > revision.number)
+    replaced = min(later, default=context.now)
+    failed = _last_failures(context.snapshot, context.namespace).get(revision.name)
+    return failed is not None and replaced - failed < _LONGEST_SILENCE
+
+
+@memoized_by_namespace
+def _last_failures(snapshot: Snapshot, namespace: str) -> dict[str, datetime]:
+    """By each pod's ReplicaSet, since events outlive their pods."""
+    found = {}
+    for event in sorted(snapshot.all(Event, namespace), key=lambda event: event.last_seen):
+        if event.reason in {"Failed", "FailedMount", "FailedCreatePodSandBox"}:
+            found[event.subject.name.rpartition("-")[0]] = event.last_seen
+    return found
 
 
 def is_of(pod: Pod, revision: Revision) -> bool:

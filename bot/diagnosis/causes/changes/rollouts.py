@@ -9,7 +9,7 @@ from msgspec import structs
 from bot.diagnosis.advice import advice
 from bot.diagnosis.causes.blockers import EXPLAINERS
 from bot.diagnosis.causes.changes.differences import Difference, differences, reverted
-from bot.diagnosis.causes.changes.history import is_of, pod_of, unfinished_rollout
+from bot.diagnosis.causes.changes.history import failed_to_start, is_of, pod_of, unfinished_rollout
 from bot.diagnosis.causes.deadlocks import (
     OwnVolumeDeadlock,
     held_by_old_pods,
@@ -37,7 +37,7 @@ from bot.simulate.pod_defaults import admitted
 from bot.simulate.quotas import Quotas
 
 _MOST_PLACED = 50  # replicas, when comparing how two revisions fit
-_NOT_THE_TEMPLATE = {Cause.IN_PROGRESS, Cause.QUEUED, Cause.NO_NODES, Cause.SANDBOX, Cause.UNKNOWN}
+_NOT_THE_TEMPLATE = {Cause.IN_PROGRESS, Cause.QUEUED, Cause.NO_NODES, Cause.UNKNOWN}
 
 
 class StalledRollout(NamedTuple):
@@ -62,13 +62,17 @@ def with_rollout(context: WorkloadContext, finding: Finding) -> Finding:
     if (history := unfinished_rollout(context)) is None:
         return finding
     current, earlier, older = history
+    if finding.no_fit is None:
+        earlier = [old for old in earlier if not failed_to_start(context, old, [current, *older])]
+    if not earlier:
+        return finding
     compared = (_compare(context, finding, previous, current.template) for previous in earlier)
     first = next(compared)
     previous, bearing, is_to_blame = next(
         (one for one in chain([first], compared) if one.is_to_blame), first
     )
     serving = [pod for pod in context.ready if any(is_of(pod, old) for old in earlier)]
-    if not (is_to_blame or serving):
+    if not is_to_blame and (finding.has_all_subjects or not serving):
         return finding
     since = [revision for revision in older if revision.number > previous.number]
     change = _change(context, _first_with(context, bearing, previous, [current, *since]), bearing)
@@ -150,11 +154,7 @@ def _compare(
     old, new = _admitted(context, previous.template, template)
     found = differences(old, new)
     if finding.no_fit is None:
-        bearing = [
-            one
-            for one in found
-            if finding.cause in one.causes and (not one.subject or one.subject in finding.subjects)
-        ]
+        bearing = [one for one in found if one.bears_on(finding.cause, finding.subjects)]
         current = current_pod(context)
         pod = pod_of(context, current, previous, reverted(current.spec, old, new))
         is_quota = any(isinstance(fact, ExceededQuota) for fact in finding.evidence)

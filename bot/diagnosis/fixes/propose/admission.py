@@ -154,7 +154,7 @@ def _delete_finished_pods(context: WorkloadContext, exceeded: ExceededQuota) -> 
 
 def exempt_from_webhook(context: WorkloadContext, deadlock: OwnWebhookDeadlock) -> Iterator[Advice]:
     snapshot, commands = context.snapshot, []
-    exclusion = Requirement(_NAMESPACE_NAME, "NotIn", (context.namespace,))
+    exclusion = Requirement(_NAMESPACE_NAME, "NotIn", (deadlock.namespace,))
     configurations: list[MutatingWebhookConfiguration | ValidatingWebhookConfiguration] = [
         *snapshot.all(MutatingWebhookConfiguration),
         *snapshot.all(ValidatingWebhookConfiguration),
@@ -174,7 +174,7 @@ def exempt_from_webhook(context: WorkloadContext, deadlock: OwnWebhookDeadlock) 
         FixKind.EXEMPT_FROM_WEBHOOK,
         say(
             "Exempt the namespace {} from the webhook {}, in its {}.",
-            namespace_name(context.namespace),
+            namespace_name(deadlock.namespace),
             name(deadlock.webhook),
             name("namespaceSelector"),
         ),

@@ -40,6 +40,7 @@ from bot.diagnosis.causes.pod_affinity import (
     UnmetPodAffinity,
 )
 from bot.diagnosis.causes.resources import InsufficientResources
+from bot.diagnosis.causes.starting.steps import SpecCorrection
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.causes.topology_spread import MissingSpreadLabel, SpreadSkew
 from bot.diagnosis.causes.volumes import (
@@ -66,6 +67,7 @@ from bot.diagnosis.fixes.propose import (
     pod_affinity,
     resources,
     rollouts,
+    slips,
     taints,
     topology_spread,
     volumes,
@@ -117,6 +119,7 @@ _PROPOSALS: dict[type, Callable[[Any], Iterator[Advice | Candidate]]] = {
     UnknownLabel: node_pools.provide_label,
     UnsupportedClaims: node_pools.provide_static_pool,
     NoSuitableGroup: node_groups.add_group,
+    SpecCorrection: slips.correct_spec,
     UnitSlip: resources.correct_unit,
 }
 _PROPOSALS_IN_CONTEXT: dict[

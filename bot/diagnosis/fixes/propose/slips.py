@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from bot.diagnosis.causes.starting.steps import SpecCorrection
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank
 from bot.diagnosis.fixes.propose.resources import correct_unit
@@ -21,6 +22,11 @@ _KINDS = {
     "topology key": FixKind.CORRECT_SELECTOR,
     "toleration": FixKind.TOLERATE,
 }
+
+
+def correct_spec(correction: SpecCorrection) -> Iterator[Candidate]:
+    change = Change(correction.phrase, correction.risk, correction.edit, is_modelled=False)
+    yield Candidate.single(FixKind.CORRECT_SPEC, Rank.MISSING_TOLERATION, "", change)
 
 
 def correct_slips(

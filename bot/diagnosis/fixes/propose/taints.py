@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from bot.conventions import CONTROL_PLANE_TAINTS, is_temporary_taint, is_unfit_taint
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.changes.nodes import AddedTaint
+from bot.diagnosis.causes.programs import program_pod, step_for
 from bot.diagnosis.causes.taints import UntoleratedTaint
 from bot.diagnosis.fixes.candidate import Candidate, Change, Rank, node_edit
 from bot.diagnosis.issue import FixKind, FixOwner
@@ -132,7 +133,10 @@ def _finish_start_up(cause: UntoleratedTaint) -> Iterator[Advice]:
     about = taint(cause.blocker.taint.label)
     if cause.blocker.taint.key == _CLOUD_START_UP:
         summary = say("Get the cloud controller manager running: it takes that taint off.")
-        yield advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
+        if found := program_pod(snapshot, lambda words: "cloud-controller" in words):
+            yield step_for(snapshot, found, cause.pod.namespace)
+        else:
+            yield advice(FixKind.REPAIR_NODE, summary, FixOwner.ADMIN)
         return
     if agent is None:
         summary = say(

@@ -5,6 +5,7 @@ from functools import partial
 
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.local_volumes import sole_host
+from bot.diagnosis.causes.unbound_claims import provisioner_step
 from bot.diagnosis.causes.volumes import (
     AttachLimitReached,
     NoVolumeToBind,
@@ -38,6 +39,13 @@ def repair_claim(cause: UnusableClaim) -> Iterator[Advice | Candidate]:
         yield cause.why.advice
         return
     problem = cause.blocker.problem
+    if (
+        problem is ClaimProblem.UNBOUND
+        and cause.claim
+        and (log := provisioner_step(cause.snapshot, cause.claim))
+    ):
+        yield log
+        return
     is_remade = is_from_template(cause.context, cause.pod, cause.blocker.name)
     volume = volume_of(cause.claim, cause.snapshot) if cause.claim else None
     if problem is ClaimProblem.MISSING and is_remade:

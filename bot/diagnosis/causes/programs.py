@@ -1,0 +1,63 @@
+"""The pod of another program that a stuck pod depends on: an agent, a provisioner, a database."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bot.diagnosis.advice import Advice, advice
+from bot.diagnosis.issue import FixKind, FixOwner
+from bot.diagnosis.phrases import pod_name
+from bot.diagnosis.shell import kubectl
+from bot.diagnosis.text import Text, per_reader, say
+from bot.model.memo import memoized
+from bot.model.pods import Pod
+from bot.model.snapshot import Snapshot
+
+
+class WaitsFor(NamedTuple):
+    pod: Pod  # It is Pending, so has a cause of its own.
+
+
+def only_for(namespace: str, text: Text) -> Text:
+    """Another namespace's trouble, which is left out for a reader who may not see it."""
+    return per_reader(lambda may_see: text if may_see(namespace) else ())
+
+
+def state_of(pod: Pod) -> str:
+    if pod.pending:
+        return "is Pending itself"
+    return "is running" if pod.ready else "is crashing or not ready"
+
+
+def step_for(
+    snapshot: Snapshot, pod: Pod, reader_namespace: str, owner: FixOwner = FixOwner.ADMIN
+) -> Advice:
+    shown = pod_name(pod, reader_namespace)
+    if pod.pending:
+        return advice(FixKind.INVESTIGATE, say("Get {} running first.", shown), owner)
+    words = "-n", pod.namespace, "logs", pod.name, "--all-containers", "--tail=50"
+    summary = say("Read the log of {}.", shown)
+    return advice(FixKind.INVESTIGATE, summary, owner, kubectl(snapshot, *words))
+
+
+def program_pod(snapshot: Snapshot, is_it: Callable[[str], bool]) -> Pod | None:
+    """The healthiest pod whose name and images, as one text, pass the test. It is a guess."""
+    found = (pod for words, pod in _programs(snapshot).items() if is_it(words))
+    return min(found, key=_health, default=None)
+
+
+def _health(pod: Pod) -> tuple[bool, bool, str]:
+    return not pod.ready, pod.pending, pod.name
+
+
+@memoized
+def _programs(snapshot: Snapshot) -> dict[str, Pod]:
+    by_owner: dict[object, Pod] = {}
+    for pods in snapshot.pods_by_namespace.values():
+        for pod in pods.values():
+            key = pod.namespace, pod.owner if pod.generate_name else pod.name
+            if key not in by_owner or (pod.ready and not by_owner[key].ready):
+                by_owner[key] = pod
+    return {
+        " ".join([pod.name, *(one.image for one in pod.spec.containers)]): pod
+        for pod in by_owner.values()
+    }

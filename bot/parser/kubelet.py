@@ -1,0 +1,168 @@
+"""The errors with which a kubelet, a container runtime or a plugin fails to start a pod."""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Fault(Enum):
+    # Pulling an image
+    IMAGE_NAME = auto()
+    IMAGE_NOT_ON_NODE = auto()
+    RATE_LIMIT = auto()
+    PLATFORM = auto()
+    NO_IMAGE = auto()
+    NO_IMAGE_OR_LOGIN = auto()
+    LOGIN = auto()
+    CERTIFICATE = auto()
+    PLAIN_HTTP = auto()
+    PROXY = auto()
+    REGISTRY_NAME = auto()
+    REGISTRY_REFUSES = auto()
+    REGISTRY_SILENT = auto()
+    REGISTRY_ERROR = auto()
+    # Everything else
+    DISK_FULL = auto()
+    NO_OBJECT = auto()
+    NO_KEY = auto()
+    API_SERVER = auto()
+    HOST_PATH = auto()
+    LOCAL_PATH = auto()
+    NO_DRIVER = auto()
+    MULTI_ATTACH = auto()
+    MOUNT_HELPER = auto()
+    MOUNT_DENIED = auto()
+    MOUNT_UNREACHABLE = auto()
+    NO_HANDLER = auto()
+    NO_ADDRESS = auto()
+    SANDBOX_IMAGE = auto()
+    NETWORK = auto()
+    SYSCTL = auto()
+    RUNS_AS_ROOT = auto()
+    NAMED_USER = auto()
+    ROOT_USER = auto()
+    PROFILE = auto()
+    NO_COMMAND = auto()
+    BAD_COMMAND = auto()
+    WRONG_BINARY = auto()
+    SUB_PATH = auto()
+    LOW_MEMORY = auto()
+
+
+class StartError(NamedTuple):
+    fault: Fault
+    names: dict[str, str]  # what the pattern's groups found
+
+
+_NAME = r"[\w.-]{1,253}"
+_DISK_FULL = Fault.DISK_FULL, "no space left on device"
+# In both tables the first match wins.
+_OF_PULLS = (
+    _DISK_FULL,
+    (Fault.IMAGE_NAME, "invalidimagename|invalid reference format"),
+    (Fault.IMAGE_NOT_ON_NODE, "errimageneverpull"),
+    (Fault.RATE_LIMIT, "toomanyrequests|rate limit|429 too many"),
+    (
+        Fault.PLATFORM,
+        "no match for platform|no matching manifest|no image found in .{0,40}for arch",
+    ),
+    (Fault.NO_IMAGE_OR_LOGIN, "repository does not exist"),
+    # After a 404 the kubelet may try again without credentials, and report both errors.
+    (Fault.NO_IMAGE, "code = notfound|manifest unknown|name unknown"),
+    (Fault.CERTIFICATE, "x509|certificate"),
+    (Fault.PLAIN_HTTP, "http response to https client"),
+    (Fault.PROXY, "proxyconnect"),
+    (Fault.REGISTRY_NAME, "no such host"),
+    (Fault.REGISTRY_REFUSES, "dial tcp [^ ]{1,80} connect: connection refused"),
+    (Fault.REGISTRY_SILENT, "dial tcp|i/o timeout|handshake timeout|awaiting headers"),
+    (Fault.REGISTRY_ERROR, r"\b50[0234] (internal|bad|service|gateway)|registryunavailable"),
+    (Fault.LOGIN, "unauthorized|(?<!permission )denied|forbidden|basic auth|authentication req"),
+    (Fault.NO_IMAGE, ": not found|manifest for .{0,300}not found"),
+)
+_OF_STARTS = (
+    (Fault.SANDBOX_IMAGE, 'failed to get sandbox image "(?P<image>[^"]+)"'),
+    (Fault.NO_OBJECT, rf'\b(?P<kind>secret|configmap)s? "(?P<name>{_NAME})" not found'),
+    (
+        Fault.NO_KEY,
+        rf"couldn't find key (?P<key>{_NAME}) in (?P<kind>secret|configmap) "
+        rf"{_NAME}/(?P<name>{_NAME})",
+    ),
+    (Fault.NO_KEY, rf"references non-existent (?P<kind>secret|config) key: (?P<key>{_NAME})"),
+    (Fault.API_SERVER, "failed to sync (secret|configmap) cache|failed to fetch token"),
+    (Fault.HOST_PATH, r"hostPath type check failed: (?P<path>\S+) is not a (?P<type>[a-z ]+)"),
+    (Fault.LOCAL_PATH, r'NewMounter initialization failed .{0,300}path "(?P<path>[^"]+)" does not'),
+    (Fault.NO_DRIVER, rf"driver name (?P<driver>{_NAME}) not found in the list of registered"),
+    (Fault.NO_DRIVER, rf"CSINode {_NAME} does not contain driver (?P<driver>{_NAME})"),
+    (Fault.MULTI_ATTACH, "Multi-Attach"),
+    (Fault.MOUNT_HELPER, r"you might need a /sbin/mount\.<type> helper"),
+    (Fault.MOUNT_DENIED, r"access denied by server while mounting (?P<share>\S+)"),
+    (
+        Fault.MOUNT_UNREACHABLE,
+        r"mount\.nfs4?: (Connection (timed out|refused)|No route to host|Failed to resolve)",
+    ),
+    (Fault.NO_HANDLER, rf'no runtime for "(?P<handler>{_NAME})" is configured'),
+    (Fault.NO_HANDLER, rf'failed to find runtime handler "?(?P<handler>{_NAME})'),
+    (Fault.NO_ADDRESS, r"no IP addresses available in range set: (?P<range>[\w.:-]+)"),
+    (
+        Fault.NO_ADDRESS,
+        "failed to assign an IP address|no (more )?(IPs|IP addresses|addresses) available|"
+        "no available (IP )?addresses|range is full",
+    ),
+    (Fault.NETWORK, r"network for (sandbox|pod)|pod network sandbox|network is not ready"),
+    (Fault.SYSCTL, r"(open|write) /proc/sys/(?P<sysctl>[\w/.-]+)"),
+    (Fault.RUNS_AS_ROOT, "runAsNonRoot and image will run as root"),
+    (Fault.NAMED_USER, r"image has non-numeric user \((?P<user>[^)]{1,64})\)"),
+    (Fault.ROOT_USER, "runAsUser breaks non-root policy"),
+    (Fault.PROFILE, "(cannot|failed to|unable to) load (local )?(?P<kind>seccomp) profile"),
+    (Fault.PROFILE, "(?P<kind>apparmor) profile not found"),
+    (Fault.NO_COMMAND, "no command specified"),
+    (Fault.WRONG_BINARY, "exec format error"),
+    (Fault.BAD_COMMAND, r'exec: \\?"'),
+    (Fault.SUB_PATH, "failed to (prepare|create) subPath|mount a directory onto a file"),
+    (Fault.LOW_MEMORY, "container init was OOM-killed|minimum memory limit allowed"),
+    _DISK_FULL,
+)
+_LONGEST = 4000
+_IDS = re.compile(
+    r' ?\(pod: "[^)]*\)[^)]*\)|'
+    r' ?\(?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\)| ?"?\b[0-9a-f]{64}\b"?'
+)
+# These say that something failed, and not why.
+_GENERIC = re.compile(
+    r"unknown|exit status \d+|not found|EOF|permission denied|no such file or directory|"
+    r"context (deadline exceeded|canceled)|connection refused|connect|invalid argument",
+    re.IGNORECASE,
+)
+
+
+def pull_error(message: str, image: str) -> StartError | None:
+    # An image may have any word in its name.
+    return _first(_OF_PULLS, re.sub(r"https?://\S+", "", message.replace(image, "")))
+
+
+def start_error(message: str) -> StartError | None:
+    return _first(_OF_STARTS, message)
+
+
+def _first(table: tuple[tuple[Fault, str], ...], message: str) -> StartError | None:
+    for fault, pattern in table:
+        if match := re.search(pattern, message[:_LONGEST], re.IGNORECASE):
+            return StartError(fault, match.groupdict(""))
+    return None
+
+
+def volume_in(message: str) -> str:
+    match = re.search(r'for volume "([^"]+)"', message)
+    return match[1] if match else ""
+
+
+def deciding_clause(message: str, most: int = 160) -> str:
+    """The end of an error, without ids: each caller has put its own words in front."""
+    cause = " ".join(message[-_LONGEST:].split()).rpartition(" desc = ")[2]
+    *clauses, kept = re.split(r" ?: ", _IDS.sub("", cause).rstrip(". ").removesuffix(": unknown"))
+    is_telling = not _GENERIC.fullmatch(kept) and len(kept) > 30
+    while clauses and not is_telling and len(clauses[-1]) + len(kept) < most:
+        clause = clauses.pop()
+        kept = f"{clause}: {kept}"
+        is_telling = not _GENERIC.fullmatch(clause) and len(kept) > 30
+    return kept

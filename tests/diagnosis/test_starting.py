@@ -1,0 +1,436 @@
+"""Pods that have a node, and causes that lie in another object."""
+
+from copy import deepcopy
+
+import pytest
+
+from bot.diagnosis.audience import Audience
+from bot.diagnosis.incidents import incidents_among
+from bot.diagnosis.issue import Cause
+from bot.diagnosis.text import plain
+from tests.diagnosis.examples import never_created
+from tests.support.builders import (
+    ago,
+    claim,
+    container,
+    deployment,
+    event,
+    manifest,
+    node,
+    pod,
+    snapshot,
+    storage_class,
+    volume,
+    workload,
+)
+from tests.support.rollouts import rolled
+from tests.support.starting import on_node, stalled, waiting
+from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
+
+N1, N2 = node("n1"), node("n2")
+REFUSED = {"state": waiting("ErrImagePull", "401 Unauthorized")}
+UNREACHABLE = {"state": waiting("ErrImagePull", "dial tcp 10.0.0.1:443: i/o timeout")}
+NOT_FOUND = {"state": waiting("ErrImagePull", "manifest unknown")}
+NO_NETWORK = "FailedCreatePodSandBox", "failed to setup network for sandbox: the agent is silent"
+NOT_READY = "0/1 nodes are available: 1 node(s) had untolerated taint(s)."
+
+
+def app(**fields):
+    return {"containers": [container(**fields)]}
+
+
+def pulling(image, *secrets):
+    return app(image=image) | {"imagePullSecrets": [{"name": one} for one in secrets]}
+
+
+def mounting(**source):
+    return {"volumes": [{"name": "conf", **source}]}
+
+
+def reading(secret, key="url"):
+    return app(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}])
+
+
+def initialising(name="setup", **fields):
+    return {"initContainers": [container(name, **fields)]}
+
+
+def probed(port):
+    probe = {"tcpSocket": {"port": port}}
+    return initialising(restartPolicy="Always", startupProbe=probe)
+
+
+def not_created(message):
+    return {"state": waiting("CreateContainerConfigError", message)}
+
+
+def not_mounted(message):
+    return {"events": [("FailedMount", f'MountVolume.SetUp failed for volume "conf" : {message}')]}
+
+
+def crashed(**ended):
+    state = waiting("CrashLoopBackOff")
+    return {"init": "setup", "state": state, "lastState": {"terminated": ended}, "restartCount": 3}
+
+
+def rollout(old, new, failure, **options):
+    status = {key: value for key, value in failure.items() if key != "events"}
+    return stalled(old, new, *failure.get("events", ()), **status, **options)
+
+
+def bare(failure, name="web", **spec):
+    made = pod(name, **spec)
+    status = {key: value for key, value in failure.items() if key != "events"}
+    return [made, *on_node(made, *failure.get("events", ()), **status)]
+
+
+def named(found, name="web"):
+    return next(issue for issue in found if issue.workload.name == name)
+
+
+def commands(issue):
+    return [plain(line) for line in next(issue.fixes()).commands]
+
+
+# The template that ran, the one that does not, the kubelet's report, and the change to be named.
+BROKEN = {
+    "a tag": (pulling("r.io/a:1"), pulling("r.io/a:2"), NOT_FOUND, "r.io/a:2"),
+    "a registry": (pulling("r.io/a:1"), pulling("s.io/a:1"), UNREACHABLE, "s.io/a:1"),
+    "a pull Secret": (pulling("r.io/a:1", "login"), pulling("r.io/a:1"), REFUSED, "login"),
+    "a ServiceAccount": ({"serviceAccountName": "a"}, {"serviceAccountName": "b"}, REFUSED, "b"),
+    "a Secret": (reading("db"), reading("dbs"), not_created('secret "dbs" not found'), "dbs"),
+    "a key": (
+        reading("db"),
+        reading("db", "uri"),
+        not_created("couldn't find key uri in Secret shop/db"),
+        "db/uri",
+    ),
+    "an item": (
+        mounting(configMap={"name": "web"}),
+        mounting(projected={"sources": [{"configMap": {"name": "web", "items": [{"key": "a"}]}}]}),
+        not_mounted("configmap references non-existent config key: a"),
+        "web/a",
+    ),
+    "a hostPath": (
+        {},
+        mounting(hostPath={"path": "/mnt/a", "type": "Directory"}),
+        not_mounted("hostPath type check failed: /mnt/a is not a directory"),
+        "/mnt/a",
+    ),
+    "a user": (
+        {"securityContext": {"runAsNonRoot": True, "runAsUser": 1000}},
+        {"securityContext": {"runAsNonRoot": True}},
+        not_created("container has runAsNonRoot and image will run as root"),
+        "1000",
+    ),
+    "a runtime class": (
+        {},
+        {"runtimeClassName": "gvisor"},
+        {"events": [("FailedCreatePodSandBox", 'no runtime for "runsc" is configured')]},
+        "gvisor",
+    ),
+    "a limit": (
+        initialising(resources={"limits": {"memory": "256Mi"}}),
+        initialising(resources={"limits": {"memory": "32Mi"}}),
+        crashed(reason="OOMKilled", exitCode=137),
+        "256Mi",
+    ),
+    "a probe": (probed(81), probed(82), crashed(exitCode=137), "81"),
+    "a hook": (
+        {},
+        app(lifecycle={"postStart": {"exec": {"command": ["hunter2"]}}}),
+        {"events": [("Started", "Started container app", ago(minutes=3))]},
+        "postStart",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+@pytest.mark.parametrize("case", BROKEN)
+def test_the_change_that_the_failure_is_about_is_named_and_undone(case, kind):
+    old, new, failure, changed = BROKEN[case]
+    issue = the_issue(N1, rollout(old, new, failure, kind=kind))
+
+    assert changed in marked(issue.changed[0].text)
+    assert outlines(issue)[0] == ("roll-back",)
+    assert outlines(issue)[1:]
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_a_change_that_the_failure_is_not_about_is_not_blamed(case):
+    _, broken, failure, _ = BROKEN[case]
+    other = {"name": "logs", "image": "r.io/logs:1"}
+    old, new = (
+        broken | {"containers": [*broken.get("containers", [container()]), other | {"image": one}]}
+        for one in ("r.io/logs:1", "r.io/logs:2")
+    )
+    issue = the_issue(N1, rollout(old, new, failure))
+
+    assert outlines(issue)[0] != ("roll-back",)
+    assert "r.io/logs:2" not in marked(issue.explanation)
+
+
+@pytest.mark.parametrize("failure", [REFUSED, UNREACHABLE])
+def test_a_new_tag_is_not_blamed_for_the_registry_or_the_password(failure):
+    old, new = pulling("r.io/a:1", "login"), pulling("r.io/a:2", "login")
+    issue = the_issue(N1, rollout(old, new, failure))
+
+    assert not issue.changed
+    assert ("roll-back",) not in outlines(issue)
+
+
+@pytest.mark.parametrize("evidence", ["its pod", "an event"])
+def test_no_rollback_goes_to_a_revision_that_failed_too(evidence):
+    objects = rollout(pulling("r.io/a:1"), pulling("r.io/a:2"), NOT_FOUND)
+    old = next(made for made in objects if made["metadata"]["name"] == "web-0")
+    old["metadata"]["name"] = "web-r1-x"
+    objects += on_node(old, ("Failed", "Error: ErrImagePull", ago(minutes=5)), **NOT_FOUND)
+    if evidence == "an event":
+        objects.remove(old)
+
+    assert ("roll-back",) not in outlines(the_issue(N1, objects))
+
+
+def test_the_reason_of_an_attempt_outlives_the_back_off():
+    said = 'Failed to pull image "r.io/a:1": '
+    events = [("Failed", said + "not found", ago(minutes=3)), ("Failed", said + "context canceled")]
+    failure = {"events": events, "state": waiting("ImagePullBackOff")}
+
+    assert "no such image" in plain(the_issue(N1, bare(failure, **pulling("r.io/a:1"))).explanation)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_lent"),
+    [
+        ("r.io/a:1", "r.io/b:1", True),
+        ("r.io/a:1", "s.io/b:1", False),
+        ("ghcr.io/shop/a:1", "ghcr.io/other/b:1", False),
+    ],
+)
+def test_a_neighbour_shows_which_pull_secret_works(ours, theirs, is_lent):
+    web = with_pods(deployment(**pulling(ours)))
+    on_node(web[-1], **REFUSED)
+    issue = the_issue(N1, web, pod("api", on="n1", **pulling(theirs, "login")))
+
+    assert ('{"name":"login"}' in "".join(commands(issue))) == is_lent
+
+
+@pytest.mark.parametrize(("written", "first"), [("db-logn", "db-login"), ("queue", "queue")])
+def test_a_running_pod_shows_which_secret_was_meant(written, first):
+    web = bare(not_created(f'secret "{written}" not found'), **reading(written))
+    issue = the_issue(N1, web, pod("api", on="n1", **reading("db-login")))
+
+    assert outlines(issue)[0][1] == first
+
+
+def test_a_drivers_own_secret_is_not_asked_of_the_team():
+    failure = {"events": [("FailedMount", 'failed for volume "pv" : secrets "ceph" not found')]}
+
+    assert the_issue(N1, bare(failure, claims=["data"])).cause is Cause.VOLUME
+
+
+@pytest.mark.parametrize(
+    ("policy", "is_quoted"), [("File", True), ("FallbackToLogsOnError", False)]
+)
+def test_a_termination_message_is_quoted_unless_it_may_be_a_log(policy, is_quoted):
+    spec = initialising(terminationMessagePolicy=policy)
+    issue = the_issue(N1, bare(crashed(exitCode=1, message="step 1\nno table\n"), **spec))
+
+    assert ("no table" in plain(issue.explanation)) == is_quoted
+    assert "step 1" not in plain(issue.explanation)
+
+
+def test_no_value_of_a_variable_or_a_command_is_kept():
+    secret = ["hunter2"]
+    spec = app(
+        command=secret,
+        args=secret,
+        env=[{"name": "A", "value": "hunter2"}],
+        lifecycle={"postStart": {"exec": {"command": secret}}},
+    )
+    read = snapshot(pod("web", **spec), workload("CronJob", **spec))
+
+    assert "postStart" in repr([*read.everything()])
+    assert "hunter2" not in repr([*read.everything()])
+
+
+def test_a_start_is_kept_only_for_a_pod_with_a_hook():
+    started = {"events": [("Started", "Started container app")]}
+
+    assert not snapshot(*bare(started)).events_about("Pod", "shop", "web")
+
+
+def test_one_claim_in_two_volumes_is_plain_in_the_spec():
+    issue = the_issue(N1, bare({}, claims=["data", "data"]))
+
+    assert marked(issue.explanation) == ["v0", "v1", "data"]
+
+
+def test_a_fault_of_one_node_is_not_the_templates():
+    old, new, failure, _ = BROKEN["a hostPath"]
+    objects = rolled(old, new, on=("n2",))
+    started = deepcopy(objects[-1])
+    started["metadata"]["name"] = "web-2"
+    started["spec"]["nodeName"] = "n2"
+    started["status"] = pod("any", on="n2")["status"]
+    issue = the_issue(N1, N2, objects, started, on_node(objects[-1], *failure["events"]))
+
+    assert [kind for kind, *_ in outlines(issue)] == ["repair-node", "delete-stale-pod"]
+
+
+def database(state):
+    service = manifest("Service", "shop-mysql", spec={"selector": {"app": "mysql"}})
+    made = workload("StatefulSet", "mysql", replicas=int(state != "scaled to 0"), cpu=64)
+    objects = with_pods(made, on=["n1"] * (state in {"crashing", "ready"}))
+    if state == "crashing":
+        objects[-1]["status"]["conditions"][0]["status"] = "False"
+    return [service, *objects]
+
+
+def waiter(container_name="wait-for-db"):
+    return bare({"init": container_name, "state": {"running": {}}}, **initialising(container_name))
+
+
+@pytest.mark.parametrize(
+    ("state", "container_name", "command"),
+    [
+        ("scaled to 0", "wait-for-db", "scale statefulset/mysql --current-replicas=0"),
+        ("crashing", "wait-mysql", "logs mysql-0"),
+        ("ready", "wait-for-db", "logs web -c wait-for-db"),
+        ("scaled to 0", "wait-for-redis", "logs web -c wait-for-redis"),
+        ("scaled to 0", "db-migrate", "logs web -c db-migrate"),
+    ],
+)
+def test_an_init_container_is_followed_to_the_service_of_its_name(state, container_name, command):
+    [line] = commands(the_issue(N1, database(state), waiter(container_name)))
+
+    assert command in line
+
+
+def test_a_pending_database_and_those_that_wait_for_it_are_one_incident():
+    found = issues(N1, database("pending"), waiter())
+    [incident] = incidents_among(found)
+
+    assert {issue.workload.name for issue in incident.members} == {"web", "mysql"}
+    assert "cpu" in marked(named(found).explanation)
+
+
+def agent(state):
+    """The rollout of a network agent has reached n1."""
+    objects = rolled(pulling("r.io/cni:1"), pulling("r.io/cni:2"), "DaemonSet", on=("n2",))
+    objects[0]["status"] = {"desiredNumberScheduled": 2}
+    on_node(objects[-1], **NOT_FOUND)
+    if state != "pending":
+        ready = {"type": "Ready", "status": str(state == "ready")}
+        objects[-1]["status"] = {"phase": "Running", "conditions": [ready]}
+    for made in objects:
+        metadata = made["metadata"]
+        metadata["namespace"] = "kube-system"
+        for one in (metadata, *metadata.get("ownerReferences", ())):
+            one["name"] = one["name"].replace("web", "cilium")
+    return objects
+
+
+@pytest.mark.parametrize(
+    ("state", "command"),
+    [
+        ("pending", "rollout undo daemonset/cilium --to-revision=1"),
+        ("crashing", "rollout undo daemonset/cilium --to-revision=1"),
+        ("ready", "logs cilium-1"),
+    ],
+)
+def test_a_network_error_is_followed_to_the_agent_and_its_rollout(state, command):
+    issue = named(issues(N1, N2, agent(state), bare({"events": [NO_NETWORK]})))
+    outsider = Audience(lambda namespace: namespace == "shop")
+
+    assert command in commands(issue)[0]
+    assert "cilium" not in plain(outsider.text(issue.explanation))
+    assert "r.io/cni" not in plain(outsider.text(issue.explanation))
+    assert not outsider.fix(next(issue.fixes())).commands
+
+
+def down(message):
+    made = node("n1", taints=["node.kubernetes.io/not-ready"], conditions={"Ready": "False"})
+    made["status"]["conditions"][0]["message"] = message
+    return made
+
+
+def test_an_agent_on_a_node_without_network_has_a_cause_of_its_own():
+    failing = bare(NOT_FOUND, hostNetwork=True)
+
+    assert the_issue(down("reason:NetworkPluginNotReady"), failing).cause is Cause.IMAGE
+
+
+def test_a_runtime_that_is_down_is_named():
+    issue = the_issue(down("container runtime is down"), bare({}))
+
+    assert "container runtime on n1" in plain(next(issue.fixes()).summary)
+
+
+def test_a_webhook_that_refuses_the_network_agent_that_it_needs_is_a_circle():
+    cni = workload("DaemonSet", "aws-node", namespace="kube-system")
+    cni["status"] = {"desiredNumberScheduled": 1}
+    said = 'failed calling webhook "mesh.io": Post "https://injector.mesh.svc:443/": no endpoints'
+    found = issues(
+        down("reason:NetworkPluginNotReady"),
+        [cni, event(cni, "FailedCreate", said)],
+        manifest("Service", "injector", "mesh", spec={"selector": {"app": "injector"}}),
+        with_pods(workload("Deployment", "injector", namespace="mesh"), said=NOT_READY),
+        with_pods(deployment(), said=NOT_READY),
+    )
+    [incident] = incidents_among(found)
+
+    assert len(incident.members) == 3
+    assert {outlines(issue)[0] for issue in found} == {
+        ("exempt-from-webhook", "kube-system", "mesh.io", "namespaceSelector")
+    }
+
+
+def unbound(*others):
+    web = with_pods(deployment(claims=["data"]))
+    web[-1]["metadata"]["creationTimestamp"] = ago(hours=1)
+    return the_issue(N1, claim("data", "fast"), web, *others)
+
+
+def test_a_provisioner_that_runs_is_not_to_be_installed():
+    fast = storage_class("fast", "rancher.io/local-path", False)
+    running = pod("local-path-provisioner-x", "storage", on="n1")
+
+    assert outlines(unbound(fast))[0] == ("provide-volume", "rancher.io/local-path")
+    assert "logs local-path-provisioner-x" in commands(unbound(fast, running))[0]
+
+
+def test_a_static_volume_needs_no_storage_class():
+    assert "500Mi" in marked(unbound(volume("pv", "fast", size="500Mi")).explanation)
+
+
+def test_a_scheduler_that_runs_is_not_to_be_started():
+    web = pod("web", schedulerName="volcano")
+    web["metadata"]["creationTimestamp"] = ago(minutes=10)
+    issue = the_issue(N1, web, pod("volcano-scheduler-x", "volcano", on="n1"))
+
+    assert "logs volcano-scheduler-x" in commands(issue)[0]
+
+
+@pytest.mark.parametrize(
+    ("said", "fields"),
+    [
+        (
+            'violates PodSecurity "restricted:latest": host namespaces (hostPID=true), '
+            'runAsNonRoot != true (container "a" must set securityContext.runAsNonRoot=true)',
+            ["securityContext.runAsNonRoot=true", "hostPID=true"],
+        ),
+        (
+            "unable to validate against any security context constraint: [spec.containers[0]."
+            "securityContext.runAsUser: Invalid value: 999: must be in the ranges: [1000, 1999]]",
+            ["runAsUser", "999"],
+        ),
+        (
+            'admission webhook "kyverno" denied the request: rule limits failed at path '
+            "/spec/containers/0/resources/limits/",
+            ["/spec/containers/0/resources/limits"],
+        ),
+    ],
+)
+def test_the_step_for_a_refusal_names_its_fields(said, fields):
+    assert outlines(the_issue(never_created(said)))[0] == ("correct-spec", *fields)

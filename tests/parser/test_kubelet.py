@@ -1,0 +1,67 @@
+import pytest
+
+from bot.parser.kubelet import Fault, deciding_clause, pull_error, start_error
+
+IMAGE = "reg.example/denied/certificate:1"
+HEAD = 'failed to do request: Head "https://reg.example/v2/denied/certificate/manifests/1": '
+SANDBOX = f'rpc error: code = Unknown desc = failed to setup network for sandbox "{"c9" * 32}": '
+
+
+@pytest.mark.parametrize(
+    ("said", "fault"),
+    [
+        (f"{IMAGE}: not found", Fault.NO_IMAGE),
+        ("code = NotFound desc = not found, failed to authorize: 401 Unauthorized", Fault.NO_IMAGE),
+        ("code = NotFound desc = no match for platform in manifest: not found", Fault.PLATFORM),
+        ("pull access denied, repository does not exist or may require", Fault.NO_IMAGE_OR_LOGIN),
+        ("failed to authorize: failed to fetch anonymous token: 403 Forbidden", Fault.LOGIN),
+        ("failed to authorize: dial tcp 10.0.0.1:443: i/o timeout", Fault.REGISTRY_SILENT),
+        (HEAD + "dial tcp 10.0.0.1:443: connect: connection refused", Fault.REGISTRY_REFUSES),
+        (HEAD + "proxyconnect tcp: dial tcp 10.0.0.1:80: connect: connection refused", Fault.PROXY),
+        (HEAD + "dial tcp: lookup reg.example: no such host", Fault.REGISTRY_NAME),
+        (HEAD + "x509: certificate has expired", Fault.CERTIFICATE),
+        ("unexpected status: 503 Service Unavailable", Fault.REGISTRY_ERROR),
+        ("429 Too Many Requests", Fault.RATE_LIMIT),
+        ("failed to extract layer: open /x: permission denied", None),
+        (HEAD + "context canceled", None),
+    ],
+)
+def test_a_pull_error_is_known_whatever_the_image_is_called(said, fault):
+    error = pull_error(f'Failed to pull image "{IMAGE}": {said}', IMAGE)
+
+    assert (error and error.fault) == fault
+
+
+@pytest.mark.parametrize(
+    ("said", "fault"),
+    [
+        (SANDBOX + "add cmd: failed to assign an IP address to container", Fault.NO_ADDRESS),
+        (SANDBOX + "open /proc/sys/net/ipv6/conf/eth0/accept_ra: no such file", Fault.NETWORK),
+        ("failed to find runtime handler kata from runtime list map[]", Fault.NO_HANDLER),
+        ("references non-existent secret key: ca.crt", Fault.NO_KEY),
+        ('MountVolume.SetUp failed for volume "cni-bin" : mkdir /opt/cni: read-only', None),
+    ],
+)
+def test_a_start_error_is_known(said, fault):
+    error = start_error(said)
+
+    assert (error and error.fault) == fault
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        (
+            SANDBOX + 'plugin type="calico" failed (add): stat /var/lib/calico/nodename: '
+            "no such file or directory",
+            "stat /var/lib/calico/nodename: no such file or directory",
+        ),
+        (SANDBOX + "EOF", "failed to setup network for sandbox: EOF"),
+        (
+            'it is odd (pod: "web_shop(2743eac1-4fd5-42c5-a4aa-a2fc75aabea8)", container: web)',
+            "it is odd",
+        ),
+    ],
+)
+def test_a_quote_keeps_the_clause_that_decides_and_no_id(said, kept):
+    assert deciding_clause(said) == kept

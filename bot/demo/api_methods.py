@@ -50,6 +50,13 @@ def user_info(workspace: Workspace, arguments: Json) -> Json:
     return {"user": user}
 
 
+def channel_info(workspace: Workspace, arguments: Json) -> Json:
+    if "channels:read" not in workspace.scopes:
+        raise SlackError("missing_scope")
+    channel = workspace.channel(arguments.get("channel", ""))
+    return {"channel": {"id": channel.id, "name": channel.name, "is_ext_shared": channel.external}}
+
+
 def post_message(workspace: Workspace, arguments: Json) -> Json:
     message = workspace.post(_joined_channel(workspace, arguments), arguments)
     return {"channel": message.channel, "ts": message.ts, "message": message.as_json()}
@@ -129,6 +136,7 @@ BOT_METHODS = {
     "auth.test": auth_test,
     "auth.teams.list": list_teams,
     "users.info": user_info,
+    "conversations.info": channel_info,
     "chat.postMessage": post_message,
     "chat.postEphemeral": post_ephemeral,
     "chat.update": update_message,

@@ -29,6 +29,7 @@ from bot.slack.views.note_form import NoteForm, note_form_view
 from bot.slack.visible_clusters import VisibleClusters
 from bot.tracking import acks
 from bot.tracking.access import Viewer
+from bot.tracking.digests import is_exposed
 from bot.tracking.lifecycle import acknowledge
 from bot.tracking.records import Ack, Changes, IssueKey, Note, State, Token, Undo
 from bot.tracking.state_cache import StateCache
@@ -36,6 +37,7 @@ from bot.tracking.store import StoreError
 
 _GONE = "That is not stuck any more, or may not be seen here. /pending shows what is."
 _NOT_SHARED = "The access rules let you see that, but not this channel, so I did not share it."
+_EXTERNAL = "Another organisation is in this channel, which no rule names, so I did not share it."
 _SHARED = "📣 Shared with the channel"
 _UNCONFIRMED = "📣 Shared, but Slack did not confirm it. If it is not in the channel, ask again."
 
@@ -180,7 +182,7 @@ class ActionHandler:
         """Updates the clicked message. If that is not possible, replies in private."""
         ref, state = click.ref, self.cache.state
         respond = partial(self.slack.respond, click.sender.response_url)
-        if post := state.posts.get(ref.post):
+        if (post := state.posts.get(ref.post)) and not is_exposed(state, post):
             try:
                 respond(partial(digest_view, self.digests.build(post)), replace=True, public=True)
             finally:  # The leader then edits it last, whichever of us Slack heard first.
@@ -233,7 +235,7 @@ class ActionHandler:
             click.sender,
         )
         if not self.clusters.known_to(public):
-            raise UserError(_NOT_SHARED)
+            raise UserError(_EXTERNAL if public.external else _NOT_SHARED)
         asked = self.commands.parse(click.ref.query, viewer)
         if overview := self.commands.overview(asked, public):
             renderer = overview.renderer(origin=f"Shared by {mention(click.user)}")

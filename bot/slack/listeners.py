@@ -158,14 +158,25 @@ class Listeners:
             self._guarded(partial(self._mention, body, sender), body, sender)
 
     def _mention(self, body: Body, sender: Sender) -> None:
-        viewer, external = self._viewer(sender), bool(body.get("is_ext_shared_channel"))
-        if external != viewer.external:
-            record: list[Record] = [ExternalChannel(sender.channel_id)]
-            self._cache.stage_and_sync(Changes(put=record) if external else Changes(drop=record))
+        viewer = self._viewer(sender)
         if not (self._membership.knows_guests or self._router.access.rules):
             self._require_digests(viewer)
         text, thread = body["event"]["text"], sender.thread or body["event"]["ts"]
-        self._commands.answer_mention(text, viewer._replace(external=external), sender, thread)
+        self._commands.answer_mention(text, viewer, sender, thread)
+
+    def _note_if_external(self, body: Body, channel_id: str, is_member: bool) -> None:
+        """Only an event says so outright. A command and a member's click say nothing of it."""
+        clicked = body["actions"][0]["action_id"] if "actions" in body else ""
+        external = None
+        if "event" in body:
+            external = bool(body.get("is_ext_shared_channel"))
+        elif clicked and not is_member:
+            external = True
+        elif clicked in (Action.SHARE, Action.REFRESH):
+            external = self._membership.is_external(channel_id)
+        if channel_id and external not in (None, channel_id in self._cache.state.external_channels):
+            record: list[Record] = [ExternalChannel(channel_id)]
+            self._cache.stage_and_sync(Changes(put=record) if external else Changes(drop=record))
 
     def _require_digests(self, viewer: Viewer) -> None:
         """A workspace can keep its guests from commands, but not from mentions."""
@@ -179,7 +190,10 @@ class Listeners:
     def _guarded(self, work: Callable[[], None], body: Body, sender: Sender) -> None:
         """Runs the work, and reports any error to the user."""
         try:
-            self._membership.require(body)
+            is_member = self._membership.admits(body)
+            self._note_if_external(body, sender.channel_id, is_member)
+            if not is_member:
+                raise UserError("I only answer members of the organisation that I am installed in.")
             with self._in_flight.counting():
                 work()
             return

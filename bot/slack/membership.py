@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.model import UserError
 from bot.slack.client import ErrorKind, SlackClient, SlackError
-from bot.slack.permissions import USERS_SCOPE
+from bot.slack.permissions import CHANNEL_SCOPES, USERS_SCOPE
 
 _REMEMBER_SECONDS = 300  # A workspace can join the organisation, and a member can become a guest.
 
@@ -37,12 +37,18 @@ class Membership:
             self._guests[user] = guest, time.monotonic() + _REMEMBER_SECONDS
         return guest
 
-    def require(self, body: Mapping[str, Any]) -> None:
-        """Raises a UserError if the request comes from another organisation."""
-        if not self._admits(body):
-            raise UserError("I only answer members of the organisation that I am installed in.")
+    def is_external(self, channel_id: str) -> bool | None:
+        """Whether another organisation is in the channel, or invited. None if Slack won't say."""
+        if CHANNEL_SCOPES.isdisjoint(self._slack.scopes or ()):
+            return None
+        try:
+            found = self._slack.call_with_form("conversations.info", channel=channel_id)["channel"]
+        except SlackError:
+            return None
+        return bool(found.get("is_ext_shared") or found.get("is_pending_ext_shared"))
 
-    def _admits(self, body: Mapping[str, Any]) -> bool:
+    def admits(self, body: Mapping[str, Any]) -> bool:
+        """Whether the request comes from the app's own organisation."""
         if "command" in body:  # Commands do not cross organisations, so these are the user's.
             user, ids, on_grid = body["user_id"], _ids(body), body.get("enterprise_id")
         elif event := body.get("event"):

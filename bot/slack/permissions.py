@@ -5,6 +5,7 @@ from bot.slack.client import ErrorKind, SlackClient, SlackError
 NEEDED_SCOPES = frozenset({"chat:write", "commands"})
 MENTION_SCOPE = "app_mentions:read"
 USERS_SCOPE = "users:read"
+CHANNEL_SCOPES = frozenset({"channels:read", "groups:read"})  # optional, and not in the manifest
 
 
 def channel_error(

@@ -56,6 +56,9 @@ class DigestUpdater:
         if not self.limiter.allows(post.id):
             return True
         state = self.cache.state
+        if digests.is_exposed(state, post):
+            self.cache.stage(Changes(drop=[post]))
+            return True
         if (trimmed := digests.without_repeats(state, post)) != post:
             self.cache.stage(Changes(put=[post := trimmed]))
         digest = self.builder.build(post, (view, issues))

@@ -227,3 +227,9 @@ def _reason(episode: Episode, aliases: set[str], delays: Delays, now: datetime) 
 def _last_announced_by(state: State, post: Post) -> list[Episode]:
     episodes, aliases = open_episodes(state, post), state.aliases(post.channel)
     return [episode for episode in episodes if _last_told(episode, aliases) == post.at]
+
+
+def is_exposed(state: State, post: Post) -> bool:
+    """Whether an answer for members turned out to be where another organisation reads it."""
+    is_for_members = bool(post.asked_by) and not post.for_outsiders
+    return is_for_members and post.channel_id in state.external_channels

@@ -277,7 +277,7 @@ class ChannelId(_Stored, frozen=True, tag="channel"):
 
 
 class ExternalChannel(_Stored, frozen=True, tag="external"):
-    """A channel that is shared with another organisation. Slack says so only with a mention."""
+    """A channel that is shared with another organisation. Most requests do not say so."""
 
     id: str
 

@@ -9,7 +9,16 @@ from itertools import islice, takewhile
 from bot.diagnosis.text import counted
 from bot.slack.controls import Action, ControlRef
 from bot.slack.query import Query, Topic
-from bot.slack.views.blocks import Block, Message, actions, button, context, fitted, section
+from bot.slack.views.blocks import (
+    Block,
+    Message,
+    actions,
+    button,
+    context,
+    fitted,
+    section,
+    share_button,
+)
 from bot.slack.views.entries import (
     IssueItem,
     NameFormat,
@@ -52,7 +61,6 @@ class Answer:
     footnotes: Sequence[str] = ()
     choices: Sequence[str] = ()  # the queries that may have been meant
     backlog: Sequence[IssueKey] = ()  # long-standing, and so not among the items
-    nameless: bool = False  # whether the query is a sentence that asks about nothing in particular
     understood: bool = True  # whether every name in the query was found
     certain: bool = True  # whether finding nothing means that there is nothing
 
@@ -89,15 +97,24 @@ def answer_view(
             ("Show more", Action.MORE, start + (shown or 1), bool(rest)),
             ("Back to the top", Action.BACK, 0, start > 0),
             ("Refresh", Action.REFRESH, start, True),
-            ("Share", Action.SHARE, start, bool(heading(answer)) and not shared),
         ]
         row = [button(text, action, ref(to).encode()) for text, action, to, apt in controls if apt]
+        if heading(answer) and not shared:
+            row.append(share_button(_contents(answer), ref(start).encode()))
         footer = context(position, left_out, *answer.footnotes, dotted(as_of(answer.now), shared))
         return _backlog(answer) + footer + actions(*row)
 
     naming, on_page = _naming(answer), islice(_completing(items), start, None)
     entries = (entry(item, naming, answer.now, ref(start)) for item in on_page)
     return fitted(*_head(answer), entries, tail, budget)
+
+
+def _contents(answer: Answer) -> str:
+    if not answer.count:
+        return "this answer"
+    namespaces = {key.namespace for key in (*answer.backlog, *(item.key for item in answer.items))}
+    what = f"{counted(answer.count, 'workload')} in {counted(len(namespaces), 'namespace')}"
+    return f"the names, causes and fixes of {what}, and later changes to them"
 
 
 def _completing(items: list[IssueItem]) -> Iterator[IssueItem]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from bot.slack.controls import Action
 from bot.slack.views.markup import clip
 
 Block = dict[str, Any]
@@ -99,6 +100,21 @@ def actions(*elements: Block) -> list[Block]:
 
 def button(text: str, action: str, value: str) -> Block:
     return {"type": "button", "text": label(text), "action_id": action, "value": value}
+
+
+def share_button(what: str, value: str) -> Block:
+    """It asks first, since Slack does not tell a command who else is in the channel."""
+    warning = (
+        "Everyone in this channel, including any guests and people of other organisations, "
+        f"will see {what}."
+    )
+    dialog = {
+        "title": label("Share with the whole channel?"),
+        "text": label(clip(warning, 300)),
+        "confirm": label("Share"),
+        "deny": label("Cancel"),
+    }
+    return button("Share", Action.SHARE, value) | {"confirm": dialog}
 
 
 def _mrkdwn(lines: Iterable[str]) -> Block:

@@ -19,6 +19,7 @@ from bot.slack.views.blocks import (
     context,
     fitted,
     section,
+    share_button,
 )
 from bot.slack.views.markup import as_of, code_block, render
 from bot.tracking.report import MOST_ROWS, Report
@@ -30,7 +31,11 @@ class Overview(NamedTuple):
 
     def renderer(self, *, shareable: bool = False, origin: str = "") -> Renderer:
         value = ControlRef(query=str(self.query)).encode()
-        share = [button("Share", Action.SHARE, value)] if shareable else []
+        share = (
+            [share_button("this answer, with the names and figures in it", value)]
+            if shareable
+            else []
+        )
         row = actions(button("Refresh", Action.REFRESH, value), *share)
         return partial(self.view, context(origin) + row)
 

@@ -30,13 +30,13 @@ _KINDS = _SHORT_KINDS | {
     kind + plural: kind for kind in (*_SHORT_KINDS.values(), "job") for plural in ("", "s")
 }
 _COMMAND_WORDS = re.compile("kubectl|k|get|describe|explain|all|/?pending")
-# One of these makes a text a sentence. The last two are kubectl's counts and ages.
+# One of these makes a text a sentence. The last is a count such as 0/3.
 _ORDINARY = re.compile(
     "why|what|which|where|when|who|how|(is|are|was|were|do|does|did|has|have|ca|wo|could|would)(n?t)?"
     "|can|will|be|been|i|me|my|we|us|our|you|it|this|that|there|the|an?|in|on|of|for|to|with|about"
     "|at|from|and|or|not?|so|if|up|any|some|(any|every|some)thing|still|now|again|hi|hey|hello|please"
     "|stuck|wrong|broken|running|going|mean|means|show|list|check|tell|status|nodes?|cluster"
-    r"|[\d/.]+|(\d+[smhdy])+"
+    r"|\d*[/.][\d/.]*"
 )
 _GENERATED_POD = re.compile("(.+)-[bcdfghjklmnpqrstvwxz2456789]{5}")
 
@@ -64,6 +64,7 @@ class Unresolved(NamedTuple):
 
     problem: Text
     choices: Sequence[str] = ()  # each resolves to one thing
+    is_ambiguous: bool = False
 
     @property
     def text(self) -> Text:
@@ -217,7 +218,7 @@ class Names:
                 if not (lookup.sentence and stuck):
                     problem = say("{} workloads have the name {}.", len(matches), name(word.name))
                     choices = [*map(str, dict.fromkeys(stuck + matches))]
-                    lookup.unresolved.append(Unresolved(problem, choices))
+                    lookup.unresolved.append(Unresolved(problem, choices, is_ambiguous=True))
                     continue
                 matches = stuck
             lookup.targets += [match for match in matches if match not in lookup.targets]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from bot import parser
-from bot.diagnosis import Audience, Fix, Issue
+from bot.diagnosis import Audience
 from bot.diagnosis.scheduler_reasons import describe_counted, meaning, most_relevant_first
 from bot.diagnosis.text import plain, say
 from bot.names import Lookup, Unresolved
@@ -16,7 +16,7 @@ from bot.slack.views.health import forbidden_kinds_note, stale_warning
 from bot.slack.views.markup import render
 from bot.slack.visible_clusters import VisibleClusters, VisibleViews, names_in
 from bot.tracking.access import Viewer
-from bot.tracking.backlog import is_long_standing
+from bot.tracking.backlog import is_long_standing, retiring_first
 from bot.tracking.cluster_view import ClusterView, Issues
 from bot.tracking.history import History
 from bot.tracking.lifecycle import active_ack
@@ -89,7 +89,6 @@ class AnswerBuilder:
             footnotes=footnotes,
             choices=[*dict.fromkeys(name for word in lookup.unresolved for name in word.choices)],
             backlog=backlog,
-            nameless=lookup.sentence and lookup.everything and not query.topic,
             understood=not lookup.unresolved,
             certain=all(view.current for view in views),
         )
@@ -109,7 +108,7 @@ class AnswerBuilder:
         earlier = self.history.earlier(key, view.now)
         old = bool(issue and is_long_standing(episode, issue, view.now))
         if issue and old:
-            issue = replace(issue, fixes=partial(_retiring_first, issue))
+            issue = retiring_first(issue)
         return IssueItem(key, audience, issue, episode, ack, view.cluster.name, earlier, old)
 
     def _items(
@@ -151,11 +150,6 @@ class AnswerBuilder:
                 continue
             if not query.pasted or _has(item, query.pasted):
                 yield item
-
-
-def _retiring_first(issue: Issue) -> Iterator[Fix]:
-    yield from issue.long_standing_fixes()
-    yield from issue.fixes()
 
 
 def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:

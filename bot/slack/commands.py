@@ -1,12 +1,13 @@
 """Answers /pending, a mention and the message shortcut. A new topic is parsed in `query`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from bot.model import UserError
+from bot.names import Names
 from bot.slack import query
 from bot.slack.answer_builder import AnswerBuilder
 from bot.slack.client import ErrorKind, Sender, SlackClient, SlackError
@@ -20,6 +21,7 @@ from bot.slack.views.blocks import Renderer, simple
 from bot.slack.views.markup import plain
 from bot.slack.views.overviews import Overview
 from bot.tracking.access import Viewer
+from bot.tracking.report import split_period
 
 _PEOPLE = re.compile(r"<[@!][^<>]*>")
 _THANKS = re.compile("((ok|great|many) )?(thanks|thank you|thx)( a lot)?")
@@ -69,14 +71,14 @@ class CommandHandler:
         if not self.answers.clusters.known_to(public := viewer.in_public):
             return False
         asked = self.parse(text, public)
+        if not _is_a_request(asked, self.answers.clusters.names(public)):
+            return False
         if asked.topic is Topic.HELP:
             self.slack.post_answer(viewer.channel_id, simple(HELP), thread)
         elif overview := self.overview(asked, public):
             self.slack.post_answer(viewer.channel_id, overview.renderer(), thread)
-        elif (answer := self.answers.outline(asked, public)).nameless:
-            return False  # It may only speak of the bot, and not to it.
         else:
-            self.sharer.share(answer.completed(), viewer, thread=thread)
+            self.sharer.share(self.answers.build(asked, public), viewer, thread=thread)
         return True
 
     def explain_message(self, message: dict[str, Any], viewer: Viewer) -> Renderer:
@@ -100,6 +102,22 @@ class CommandHandler:
             case Topic.HISTORY:
                 return self.overviews.timelines(asked, viewer)
         return None
+
+
+def _is_a_request(asked: Query, names: Names) -> bool:
+    """A mention may only speak of the bot. A sentence needs a name, and no name may be unknown."""
+    if asked.pasted or asked.topic is Topic.DRAIN:  # A drain of unknown nodes is refused.
+        return True
+    if asked.topic in {Topic.CAPACITY, Topic.HELP}:
+        return not asked.sentence
+    words: Sequence[str] = asked.words
+    if asked.topic in {Topic.REPORT, Topic.HISTORY}:
+        if not asked.sentence:  # It may name what was deleted, and is refused if that is unknown.
+            return True
+        _, words = split_period(words, names)
+    lookup = names.resolve(words, asked.namespaces, sentence=asked.sentence)
+    is_known = all(word.is_ambiguous for word in lookup.unresolved)
+    return is_known and not (lookup.sentence and lookup.everything)
 
 
 def _texts(node: object) -> Iterator[str]:

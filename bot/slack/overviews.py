@@ -95,6 +95,7 @@ class OverviewBuilder:
             may_see if limited else lambda _cluster, _namespace: True,
             route.issues.covers_kind if route else None,
         )
+        _require_no_doubt(lookup, is_empty=not built.issues)
         names = {key: view.cluster.name * (len(visible) > 1) for key, (view, _) in visible.items()}
         panels = report.panels(built, lambda key: names.get(key, key))
         footnotes = [
@@ -121,6 +122,7 @@ class OverviewBuilder:
             ),
         )
         found = [*timelines.timelines(selection, audiences.__getitem__, names.__getitem__)]
+        _require_no_doubt(lookup, is_empty=not found)
         footnotes = [*doubts, *selection.caveats, _RESTRICTED * bool(self.clusters.access.rules)]
         footnotes += [warning, *(stale_warning(view) for view, _ in visible)]
         view = partial(history_view, selection, found, footnotes)
@@ -150,3 +152,9 @@ class OverviewBuilder:
             if word.choices or not (lookup.sentence and (lookup.everything or lookup.targets)):
                 raise UserError(plain(word.text))
         return tuple(period), lookup, [f"❓ {render(word.text)}" for word in lookup.unresolved]
+
+
+def _require_no_doubt(lookup: Lookup, is_empty: bool) -> None:
+    """An empty answer would read as an all-clear for a name that was not found."""
+    if is_empty and lookup.unresolved:
+        raise UserError(plain(lookup.unresolved[0].text))

@@ -29,6 +29,20 @@ _OPTION = re.compile(
     r"|(?P<flag>[a-z][\w-]*)=?)",
     re.I,
 )
+# Those that do not change which pods have to move. A selector's labels are read as words.
+_KUBECTL_DRAIN = re.compile(
+    r"(?<![\w-])(?:(?:kubectl|k|oc adm)(?=\s)|(?:-l|--selector)[\s=]"
+    r"|--(?:grace-period|timeout|skip-wait-for-delete-timeout|chunk-size)[\s=]\S+"
+    r"|--(?:ignore-daemonsets|delete-(?:emptydir|local)-data|force|disable-eviction|dry-run)"
+    r"(?:=\w+)?(?![\w-]))"
+)
+# A row of `kubectl get`, up to the column after READY. Only a pod's has a status there.
+_ROW = re.compile(
+    r"(?:^[` \t]*+(?P<namespace>[a-z0-9-]++)[ \t]++)?(?<![\w.-])(?P<name>[a-z0-9][a-z0-9.-]*+)"
+    r"[ \t]++\d+/\d+[ \t]++(?P<status>[A-Z]\S*+[ \t]++)?\d",
+    re.M,
+)
+_TROUBLE = {"why", "stuck", "pending", "wrong", "broken", "running"}
 
 
 class Topic(StrEnum):
@@ -99,6 +113,8 @@ def parse(typed: str, names: Names | None = None) -> Query:
         raise UserError("That is too long. Paste one message, or name a workload.")
     text = _DASHES.sub("-", _unlinked(typed)).strip()
     names = names or Names(past=map(Target, _VIEWS.keys() - _RESERVED))
+    if "drain" in words_of(text):
+        text = _KUBECTL_DRAIN.sub(" ", text)
     first, *lines = text.split("\n")
     if lines and scheduler_message(text):  # A pod's description has its containers' options.
         *middle, last = lines
@@ -155,14 +171,21 @@ def _with_view(query: Query, names: Names) -> Query:
     ]
     if not views:
         return query
-    query = replace(query, words=tuple(word for word in query.words if word not in views))
+    rest = replace(query, words=tuple(word for word in query.words if word not in views))
     topic = min(map(_VIEWS.__getitem__, views), key=[*Topic].index)
-    is_drain = topic is Topic.DRAIN and any(map(names.is_node, query.words))
-    if query.sentence and not (is_drain or topic is Topic.HISTORY):
-        found = names.resolve(query.words, sentence=True)
-        if found.has_workload or (topic in _CLUSTER_WIDE and not found.everything):
-            return query
-    return replace(query, topic=topic)
+    is_drain = topic is Topic.DRAIN and any(map(names.is_node, rest.words))
+    if is_drain or not (query.sentence or topic is Topic.HELP):
+        return replace(rest, topic=topic)
+    found = names.resolve(rest.words, sentence=True)
+    if found.has_workload:
+        return replace(rest, topic=topic) if topic is Topic.HISTORY else rest
+    # In "is the report job stuck?" the word may be a name, which must not go unsaid.
+    may_be_a_name = query.words[0] not in views and not _TROUBLE.isdisjoint(query.words)
+    if topic in _CLUSTER_WIDE and not found.everything:
+        return query if may_be_a_name else rest
+    if may_be_a_name and topic in {Topic.REPORT, Topic.HISTORY, Topic.BACKLOG}:
+        return query
+    return replace(rest, topic=topic)
 
 
 def _nodes(text: str, names: Names, sentence: bool) -> tuple[str, ...]:
@@ -196,12 +219,22 @@ def _how_well_read(verdict: parser.Verdict) -> tuple[int, bool, int]:
 
 
 def words_of(typed: str) -> list[str]:
+    """Of a text with rows of `kubectl get`, only what those name."""
     text = _POSSESSIVE.sub("", _unlinked(typed))
+    if rows := [row for row in _ROW.finditer(text) if not is_ordinary(row["name"])]:
+        return [word for row in rows for word in _named_by(row)]
     text = _NOISE.sub("", _DASHES.sub("-", unicodedata.normalize("NFKC", text))).lower()
     text = re.sub(r" ?/ ?", "/", " ".join(text.split()))
     # Bold and italics arrive as marks around a word.
     words = (word.strip("*_~#").rstrip(".") for word in _WORD.findall(text))
     return [word for word in words if word.strip("-")]
+
+
+def _named_by(row: re.Match[str]) -> list[str]:
+    first, name = row["namespace"], f"pod/{row['name']}" if row["status"] else row["name"]
+    if first in _VIEWS:
+        return [first, name]
+    return [f"{first}/{name}" if first and not is_ordinary(first) else name]
 
 
 def _unlinked(typed: str) -> str:

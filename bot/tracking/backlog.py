@@ -1,10 +1,12 @@
 """Which issues are long-standing: no worse than a week ago. Pure: time is passed in."""
 
+import dataclasses
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from bot.diagnosis import Cause, Issue, SuppressionReason
+from bot.diagnosis import Cause, Fix, Issue, SuppressionReason
 from bot.tracking.records import Baseline, Episode
 
 LONG_STANDING = timedelta(weeks=1)
@@ -14,6 +16,16 @@ NEVER_ANNOUNCED = {SuppressionReason.IGNORED, SuppressionReason.PLACEHOLDER}
 def is_long_standing(episode: Episode | None, issue: Issue, now: datetime) -> bool:
     baseline = _baseline(episode.baseline if episode else None, issue, now)
     return now - baseline.since >= LONG_STANDING and issue.hold not in NEVER_ANNOUNCED
+
+
+def retiring_first(issue: Issue) -> Issue:
+    """Leads with the ways to delete, suspend or ignore it, since nobody seems to miss it."""
+
+    def fixes() -> Iterator[Fix]:
+        yield from issue.long_standing_fixes()
+        yield from issue.fixes()
+
+    return dataclasses.replace(issue, fixes=fixes)
 
 
 def was_long_standing(episode: Episode, at: datetime) -> bool:

@@ -1,5 +1,7 @@
 """What people type, and how it is read."""
 
+import re
+
 from tests.slack.test_commands import ask
 from tests.support.bot import running, stuck
 from tests.support.builders import deployment, manifest, node
@@ -30,6 +32,8 @@ READINGS = {
         *("why is checkout stuck on the platform", "What's up with `checkout`'s pods?"),
         *("can you help me with checkout?", "I acked this, why is shop/checkout stuck?"),
         *("is there capacity for checkout", "checkout-1   0/1     Pending   0          14m"),
+        *("help checkout", "checkout   1/3   3   1   5d", "why has checkout been stuck for 3h"),
+        "NAME READY STATUS RESTARTS AGE\ncheckout-1 0/1 Init:0/1 0 5m",
         "shop  checkout-1  0/1  ContainerCreating  2 (3m ago)  2d4h  <none>  node-1",
     ],
     "1 pod stuck in shop/search": ["search-a0", "pod/search-a0", "sts/search"],
@@ -41,6 +45,11 @@ READINGS = {
     "❓ I find no namespace or workload hlep. Did you mean help?": ["hlep"],
     "❓ I find no deployment search. Did you mean shop/search?": ["deploy/search"],
     "❓ I find no deployment nope in shop.": ["deploy/nope -n shop"],
+    "❓ I find no pod nope-0.": ["nope-0 0/1 Pending 0 14m", "why? nope-0 0/1 Pending 0 14m"],
+    "❓ I find no pod checkout-1 in ml. Did you mean shop/checkout?": [
+        "ml  checkout-1  0/1  Pending  0  14m"
+    ],
+    "⚠️ I find no namespace or workload billing.": ["is there a report on billing in platform?"],
     "❓ I find no namespace cart.": ["-n cart"],
     "❓ I find no namespace or workload serach. Did you mean shop/search?": [
         "why is serach pending"
@@ -81,6 +90,28 @@ def test_a_sentence_with_an_unknown_word_gets_no_all_clear(slack, start):
         for shown in (answer, slack.click(answer, "Refresh").answer()):
             assert "I find no namespace or workload billing." in shown.readable
             assert "Nothing is stuck" not in shown.readable and "Share" not in shown.labels
+
+
+def test_a_name_that_looks_like_a_view_or_a_number_gets_no_all_clear(slack, start):
+    start(manifest("Namespace", "ml"))
+    for name in ("report", "history", "backlog", "help", "capacity", "3d", "2048"):
+        for typed in (f"is the {name} job stuck in ml?", f"is {name} stuck in ml"):
+            answer = ask(slack, typed)
+            for shown in (answer, slack.click(answer, "Refresh").answer()):
+                assert re.search(f"I find no .*{name}", shown.readable)
+                assert not re.search("Nothing is|No issue", shown.readable)
+
+
+def test_a_drain_may_be_pasted_as_kubectl_takes_it(slack, start):
+    start(*running("web"), node("node-2"))
+    plain = ask(slack, "drain node-1").readable
+    for typed in (
+        "kubectl drain node-1 --ignore-daemonsets",
+        "kubectl drain --timeout 5m --force node-1 --delete-emptydir-data=true --grace-period=30",
+        "kubectl drain -l kubernetes.io/hostname=node-1",
+    ):
+        assert ask(slack, typed).readable == plain
+    assert "do not know the option" in ask(slack, "drain node-1 --pod-selector=app=web").readable
 
 
 def test_a_workload_that_is_named_like_a_view_keeps_its_name_in_a_sentence(slack, start):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.slack.test_access import RULES
+from tests.slack.test_commands import ask
 from tests.slack.test_digests import resolve
 from tests.support.bot import running, stuck
 from tests.support.builders import manifest, pod
@@ -93,6 +94,66 @@ def private_reply(slack, text, user="U2", **options):
 def test_a_sentence_with_no_name_posts_no_list(slack, start, text):
     start(*stuck("web"))
     assert "I found no name in that" in private_reply(slack, text).readable
+
+
+def test_a_mention_that_only_speaks_of_the_bot_posts_nothing(slack, start):
+    start(*stuck("web"), *stuck("api", 1, "default"))
+    for text in (
+        "@pending-bot has a history of being right",
+        "we use @pending-bot for capacity planning",
+        "@pending-bot can report on that",
+        "put it in the backlog @pending-bot",
+        "I acked it in @pending-bot",
+        "we ask @pending-bot before a drain",
+        "@pending-bot can help",
+        "we use @pending-bot by default",
+        "cc @pending-bot",
+    ):
+        private_reply(slack, text)
+    for text in ("history 12h", "weekly report", "what is the history of web?", "is shop stuck?"):
+        assert reply_to(slack, slack.say(f"@pending-bot {text}")).readable
+
+
+def test_share_asks_first_and_says_who_will_see_what(slack, start):
+    start(*stuck("web"), *stuck("train", 1, "ml"))
+    for typed, what in (("all", "2 workloads in 2 namespaces"), ("capacity", "names and figures")):
+        share = ask(slack, typed).blocks[-1]["elements"][-1]
+        warning = share["confirm"]["text"]["text"]
+        assert share["action_id"] == "share"
+        assert "other organisations" in warning and what in warning
+
+
+def test_with_the_optional_scope_share_knows_an_external_channel(slack, start):
+    slack.faults.grant_only("commands", "chat:write", "channels:read")
+    start(*stuck("web"))
+    slack.share_externally("general")
+    slack.click(ask(slack, "all", channel="general"), "Share").answer("Another organisation")
+    assert not slack.messages("general")
+    slack.share_externally("general", False)
+    slack.click(ask(slack, "all", channel="general"), "Share").answer("Shared with the channel")
+
+
+@pytest.mark.parametrize("sign", ["a mention", "an outsider's mention", "an outsider's click"])
+def test_an_answer_is_left_alone_once_its_channel_is_known_to_be_external(
+    slack, start, clock, sign
+):
+    cluster = start(*stuck("web"))
+    exposed = reply_to(slack, slack.say("@pending-bot all", channel="general"))
+    slack.wait_for(lambda: "As of" not in slack.current(exposed).readable)
+    reply_to(slack, slack.say("@pending-bot all", channel="alerts"))
+    slack.share_externally("general")
+    if sign == "an outsider's click":
+        slack.click(exposed, "Details", user="U9", team="T0OTHER")
+        slack.wait_for(lambda: slack.private_messages("U9"))
+    else:
+        who = {"user": "U9", "team": "T0OTHER"} if "outsider" in sign else {}
+        private_reply(slack, "@pending-bot web", channel="general", **who)
+    before = slack.current(exposed).readable
+    slack.click(exposed, "Acknowledge", user="U3")
+    assert "Saved for web" in slack.wait_for(lambda: slack.private_messages("U3"))[0].readable
+    cluster.show(*running("web"))
+    resolve(slack, clock, "Resolved: now running")
+    assert slack.current(exposed).readable == before
 
 
 @pytest.mark.parametrize("rules", [[], [{"users": "*", "namespaces": "*"}]])

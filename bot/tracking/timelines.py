@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from bot.diagnosis import Audience, Resolution, Severity
@@ -25,6 +25,7 @@ ENDINGS: dict[str, str] = {
 MOST_ENDED = 2000
 _SHIFT = timedelta(days=1)
 _MOST_RESPONSES = 6
+_MOST_MINUTES = 5  # steps for the members that begin, and for those that end in one way
 
 
 class Step(NamedTuple):
@@ -145,7 +146,8 @@ def _beginning(members: Sequence[PastIssue], audience: Audience) -> Iterator[Ste
     first = members[0]
     began, story = _moment(first.began), first.story
     if len(members) > 1 and story.incident:
-        yield Step(began, say("Began: {}.", _names(members)))
+        for at, who in _by_minute(members, lambda one: one.began):
+            yield Step(at, say("{}: {}.", "Began" if at == began else "Joined", who))
         yield Step(story.incident.at, words_of(story.incident, audience))
         return
     yield Step(began, say("Began.") if story.causes else say("Began. Cause: {}.", first.cause))
@@ -170,8 +172,23 @@ def _endings(over: Sequence[PastIssue], with_names: bool) -> Iterator[Step]:
     for resolution in dict.fromkeys(one.resolution for one in over):
         some = [one for one in over if one.resolution == resolution]
         how = joined(["Resolved", ENDINGS.get(resolution, "")], ": ")
-        who = say(" ({})", _names(some)) if with_names else ()
-        yield Step(_moment(max(one.ended for one in some)), say("{}{}.", how, who))
+        for at, who in _by_minute(some, lambda one: one.ended):
+            yield Step(at, say("{} ({}).", how, who) if with_names else say("{}.", how))
+
+
+def _by_minute(
+    issues: Sequence[PastIssue], time_of: Callable[[PastIssue], int]
+) -> Iterator[tuple[datetime, Text]]:
+    """Says who, minute by minute. The last step takes the rest, and says how long they took."""
+    minutes = groupby(sorted(issues, key=time_of), lambda one: time_of(one) // 60)
+    groups = [[*group] for _, group in minutes]
+    if len(groups) > _MOST_MINUTES:
+        groups[_MOST_MINUTES - 1 :] = [[*chain(*groups[_MOST_MINUTES - 1 :])]]
+    for group in groups:
+        first, last = time_of(group[0]), time_of(group[-1])
+        span = duration(timedelta(minutes=last // 60 - first // 60))
+        spread = say(", over the next {}", span) if last // 60 > first // 60 else ()
+        yield _moment(first), say("{}{}", _names(group), spread)
 
 
 def _names(issues: Sequence[PastIssue]) -> Text:

@@ -53,6 +53,23 @@ def test_an_incident_is_one_timeline_and_a_group_says_who_recovered(slack, start
     assert "Part of an incident: " in ask(slack, "history app-2").readable
 
 
+def test_each_member_of_an_incident_ends_at_its_own_time(slack, start, clock):
+    cluster = start(*crowded(2), channel="alerts")
+    posted(slack, "2 workloads")
+    cluster.show(*crowded(1), *running("app-1"))
+    resolve(slack, clock, "1 of 2")
+    clock.advance(minutes=10)
+    cluster.show(*running("app-0"), *running("app-1"))
+    resolve(slack, clock, "2 workloads · Resolved")
+
+    def ending_of(typed):
+        return [step for step in steps(ask(slack, typed)) if step[1].startswith("Resolved")]
+
+    first, last = slack.wait_for(lambda: len(both := ending_of("history 12h")) == 2 and both)
+    assert first == (ending_of("history app-1")[0][0], "Resolved: now running (shop/app-1).")
+    assert last == (ending_of("history app-0")[0][0], "Resolved: now running (shop/app-0).")
+
+
 def test_the_history_obeys_the_readers_rules_and_hides_nodes(slack, start, clock):
     cluster = start(
         pod("secret-holder", "ml", on="node-1", host_port=80),

@@ -17,10 +17,12 @@ from bot.diagnosis.text import counted, joined, listed, name, plain, say
 from bot.model import Snapshot, UserError
 from bot.names import Lookup, Names
 from bot.slack.query import scheduler_message, words_of
+from bot.tracking.backlog import is_long_standing, retiring_first
 
 _MOST_NODES_LISTED = 200
 _NEAREST_FEW = 5
 _NO_GUESS = "Check its spelling, or use -A."
+_NOT_DUMPED = "It may be in a namespace that was not dumped."
 _MOST_ISSUES_IN_FULL = 20  # issues; the fixes after the best one cost several times as much
 
 
@@ -54,7 +56,7 @@ def explain_stuck(
     typed = flagged or [word.partition("/")[0] for word in words]
     if not issues:
         source.require_pods_in(snapshot, namespaces or snapshot.namespaces & {*typed}, now)
-    _require_known(snapshot, lookup, typed)
+    _require_known(snapshot, lookup, typed, _NOT_DUMPED if source.lacks_pods else _NO_GUESS)
     if lookup.reading:
         click.echo(printable(plain(lookup.reading)), err=True)
     if output == "json":
@@ -100,13 +102,13 @@ def _read(
     return source.read() if partial else (snapshot, now)
 
 
-def _require_known(snapshot: Snapshot, lookup: Lookup, typed: Sequence[str]) -> None:
+def _require_known(snapshot: Snapshot, lookup: Lookup, typed: Sequence[str], advice: str) -> None:
     """Rejects an unknown name, so that a typo never reads as "nothing is stuck"."""
     if lookup.sentence and lookup.everything:
         raise UserError("I find no name in that. Give a namespace, a workload or a pod, or use -A.")
     for target in lookup.targets:
         if target.namespace not in snapshot.namespaces:
-            raise UserError(f"I find nothing in {target.namespace}. {_NO_GUESS}")
+            raise UserError(f"I find nothing in {target.namespace}. {advice}")
     if not lookup.unresolved:
         return
     for name_ in typed:
@@ -115,7 +117,8 @@ def _require_known(snapshot: Snapshot, lookup: Lookup, typed: Sequence[str]) -> 
                 f"You may not list pods in {name_}: ask for that right, or leave it out."
             )
     first = lookup.unresolved[0]
-    raise UserError(plain(first.text) if first.choices else f"{plain(first.text)} {_NO_GUESS}")
+    is_a_slip = first.choices and advice == _NO_GUESS
+    raise UserError(plain(first.text) if is_a_slip else f"{plain(first.text)} {advice}")
 
 
 def _print(issues: list[Issue], places: list[str], now: datetime) -> None:
@@ -127,12 +130,16 @@ def _print(issues: list[Issue], places: list[str], now: datetime) -> None:
     stuck = counted(sum(issue.stuck for issue in issues), "pod")
     terminal.line(say("{} stuck in {}", stuck, where), "bold")
     brief = len(issues) > _MOST_ISSUES_IN_FULL
-    incidents = {id(member): one for one in incidents_among(issues) for member in one.members}
-    for issue in issues:
+    old = [issue for issue in issues if is_long_standing(None, issue, now)]
+    live = [issue for issue in issues if not is_long_standing(None, issue, now)]
+    incidents = {id(member): one for one in incidents_among(live) for member in one.members}
+    for issue in live:
         if (incident := incidents.get(id(issue))) is None:
             terminal.issue(issue, now, with_namespace=len(places) != 1, brief=brief)
         elif issue is incident.members[0]:
             terminal.incident(incident, now)
+    for issue in map(retiring_first, old):
+        terminal.issue(issue, now, with_namespace=len(places) != 1, brief=brief, long_standing=True)
     if len(issues) == 1 and issues[0].notes:
         terminal.line(joined(issues[0].notes), "dim", indent=2)
     terminal.line(())

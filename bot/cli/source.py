@@ -34,6 +34,7 @@ class SnapshotSource:
     recordings: Sequence[str]
     # These are known once it is read.
     is_bundle = False
+    lacks_pods = False
 
     def __post_init__(self) -> None:
         if self.context and self.recordings:
@@ -82,7 +83,7 @@ class SnapshotSource:
         if self.recordings:
             problems: list[str] = []
             found = read_recording(self.recordings, problems.append, on_object)
-            self.is_bundle = found.is_bundle
+            self.is_bundle, self.lacks_pods = found.is_bundle, bool(found.missing_pods)
             _report(problems)
             _require_applied(found.snapshot)
             if found.missing_pods:

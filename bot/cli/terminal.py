@@ -53,13 +53,21 @@ class Terminal:
             row.rstrip()
             self._console.print(" " * indent, row, sep="", soft_wrap=True)
 
-    def issue(self, issue: Issue, now: datetime, with_namespace: bool, brief: bool) -> None:
+    def issue(
+        self,
+        issue: Issue,
+        now: datetime,
+        with_namespace: bool,
+        brief: bool,
+        long_standing: bool = False,
+    ) -> None:
         facts = [
             issue.level.capitalize(),
             issue.workload.kind,
             issue.impact,
             duration(now - issue.since),
             _HOLDS[issue.hold] if issue.hold else "",
+            "long-standing" * long_standing,
         ]
         title = f"{issue.namespace}/" * with_namespace + issue.known_as
         self._console.print()

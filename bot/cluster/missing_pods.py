@@ -11,6 +11,7 @@ from bot.model.nodes import down_taint_key
 _BUILT_IN_NAMESPACES = frozenset({"default", "kube-node-lease", "kube-public", "kube-system"})
 _POD_OWNERS = {"DaemonSet", "ReplicaSet", "ReplicationController", "StatefulSet"}
 _LEAST_SHARE = 0.9  # Pods come and go between one list of a dump and the next.
+_FEWEST_ABSENT = 3
 
 
 class _NodeInfo(Struct, rename="camel"):
@@ -33,12 +34,15 @@ class PodEvidence:
     def __init__(self) -> None:
         self._ready: dict[str, int] = {}  # by controller
         self._has_kubelets = False
+        self._dumped: set[str] = set()  # the namespaces that any object is in
         self._listed: set[object] = set()  # the namespaces of the pods since the last list
         self._namespace_lists = 0
         self._has_wider_list = False
 
     def add(self, document: Document) -> None:
         kind = document.header.kind
+        if document.metadata.namespace:
+            self._dumped.add(str(document.metadata.namespace))
         if kind == "Pod":
             self._listed.add(str(document.metadata.namespace))
         elif kind in _POD_OWNERS or (kind == "Node" and not self._has_kubelets):
@@ -75,4 +79,9 @@ class PodEvidence:
             )
         ):
             return "their nodes run no pod of kube-system or of a DaemonSet"
+        # Some namespaces are empty in any cluster, but hardly all of them, or all but one.
+        own = snapshot.namespaces - _BUILT_IN_NAMESPACES
+        dumped, absent = len(own & self._dumped), len(own - self._dumped)
+        if self._has_kubelets and dumped <= 1 and absent >= _FEWEST_ABSENT * (dumped + 1):
+            return f"they name {absent:,} namespaces of which they hold nothing"
         return ""

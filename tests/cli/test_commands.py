@@ -13,8 +13,8 @@ from bot.cli.commands import run as run_in_process
 from bot.demo import StandInSlack
 from bot.diagnosis import Cause
 from bot.tracking.sqlite import SqliteStore
-from tests.support.bot import history_of
-from tests.support.builders import NOW, deployment, manifest, node, pod, refused, workload
+from tests.support.bot import history_of, stuck
+from tests.support.builders import NOW, ago, deployment, manifest, node, pod, refused, workload
 from tests.support.commands import SCRIPTS, run
 from tests.tracking.test_history import opened, past
 
@@ -316,3 +316,28 @@ def test_doctor_says_what_a_reinstall_would_add():
         done = run("doctor", SLACK_API_URL=slack.api_url, **tokens)
     assert "! Scopes: The app lacks app_mentions:read" in done.stdout
     assert "users:read, so it cannot tell a guest from a member, and answers" in done.stdout
+
+
+def test_a_long_standing_workload_comes_last_and_leads_with_retiring_it(cli, saved):
+    dump = saved(node("node-1"), *stuck("old", since=ago(days=30)), *stuck("web"))
+    code, out, _ = cli("explain", "--from", dump)
+    live, old = out.split("● ")[1:]
+
+    assert code == 1
+    assert live.startswith("shop/web") and "long-standing" not in live
+    assert old.splitlines()[0].endswith("long-standing")
+    assert "pending-bot/ignore" in next(line for line in old.splitlines() if "kubectl" in line)
+
+
+@pytest.mark.parametrize(("others", "is_whole"), [(2, True), (14, False)])
+def test_a_dump_of_kube_system_alone_is_not_taken_for_the_cluster(cli, saved, others, is_whole):
+    real = node("node-1")
+    real["status"]["nodeInfo"] = {"kubeletVersion": "v1.33.1"}
+    namespaces = [manifest("Namespace", f"team-{number}") for number in range(others)]
+    dump = saved(real, *namespaces, pod("dns", "kube-system", on="node-1"))
+    code, _, err = cli("explain", "shop", "--from", dump)
+
+    assert code == 2
+    assert ("The files lack some pods" not in err) == is_whole
+    assert ("Check its spelling" in err) == is_whole
+    assert ("was not dumped" not in err) == is_whole

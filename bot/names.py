@@ -54,7 +54,7 @@ class Target(NamedTuple):
     def covers(self, namespace: str, workload: Workload) -> bool:
         return (
             self.namespace == namespace
-            and self.name in ("", workload.name.lower())
+            and self.name in ("", workload.name.lower(), _fuller_name(workload))
             and self.kind in ("", workload.kind.lower())
         )
 
@@ -290,6 +290,8 @@ class Names:
                 for workload in sorted(_owners(snapshot, namespace, word, thorough)):
                     name_ = workload.name.lower()
                     shared = len(_named(snapshot, namespace, name_, thorough)) > 1
+                    if word.name == _fuller_name(workload) and not shared:
+                        name_ = word.name
                     found.append(Target(namespace, name_, workload.kind.lower() * shared))
             if len(found) == before and word.name in self._past.get(namespace, ()):
                 found.append(Target(namespace, word.name))
@@ -324,6 +326,11 @@ class Names:
             for snapshot in snapshots
             for name_ in _unsettled_workloads(snapshot, namespace)
         }
+
+
+def _fuller_name(workload: Workload) -> str:
+    """What an operator's workload is shown as, such as prometheus-k8s for the Prometheus k8s."""
+    return "" if workload.kind in {"Pod", *CONTROLLERS} else "-".join(workload).lower()
 
 
 def _kind(word: str) -> str:

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from bot import parser
 from bot.diagnosis import Audience
+from bot.diagnosis.remarks import remarks_on
 from bot.diagnosis.scheduler_reasons import describe_counted, meaning, most_relevant_first
 from bot.diagnosis.text import plain, say
 from bot.names import Lookup, Unresolved
@@ -61,11 +62,14 @@ class AnswerBuilder:
         items.sort(key=lambda item: item.position)
         backlog = []
         if not (query.topic or query.pasted):
-            named = {(target.namespace, target.name) for target in lookup.targets}
+            named = [target for target in lookup.targets if target.name]
             old = (item.key for item in items if item.long_standing)
-            backlog = [key for key in old if (key.namespace, key.name.lower()) not in named]
+            backlog = [
+                key for key in old if not any(t.covers(key.namespace, key.workload) for t in named)
+            ]
             left_out = set(backlog)
             items = [item for item in items if item.key not in left_out]
+        is_all_clear = not (items or query.topic or query.pasted or lookup.unresolved)
         footnotes = [*filter(None, map(forbidden_kinds_note, views))]
         if lookup.everything:
             if lookup.sentence and items and not query.topic:
@@ -87,6 +91,7 @@ class AnswerBuilder:
             hints=hints,
             warnings=[*filter(None, map(stale_warning, views))],
             footnotes=footnotes,
+            remarks=[*_remarks(lookup, visible)] if is_all_clear else [],
             choices=[*dict.fromkeys(name for word in lookup.unresolved for name in word.choices)],
             backlog=backlog,
             understood=not lookup.unresolved,
@@ -150,6 +155,15 @@ class AnswerBuilder:
                 continue
             if not query.pasted or _has(item, query.pasted):
                 yield item
+
+
+def _remarks(lookup: Lookup, visible: VisibleViews) -> Iterator[str]:
+    for view, audience in visible:
+        asked = {target.namespace for target in lookup.targets} or view.snapshot.namespaces
+        namespaces = {*filter(audience.may_see, asked)}
+        where = say("{}: ", view.cluster.name) if len(visible) > 1 else ()
+        for remark in remarks_on(view.snapshot, view.now, namespaces, lookup.covers):
+            yield f"❗ {render(say('{}{}', where, audience.text(remark)), 500)}"
 
 
 def _only_stuck(lookup: Lookup, visible: VisibleViews) -> Lookup:

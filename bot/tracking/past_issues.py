@@ -63,6 +63,10 @@ class PastIssue(Struct, array_like=True, gc=False):
         return self.ended - self.seconds - self.seconds_before
 
     @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.story.known_as or self.name}"
+
+    @property
     def workload(self) -> IssueKey:
         return IssueKey(self.cluster, self.namespace, self.kind, self.name)
 

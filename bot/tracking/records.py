@@ -124,6 +124,7 @@ class Story(Struct, frozen=True, array_like=True):
     causes: tuple[Quote, ...] = ()
     incident: Quote | None = None
     responses: tuple[Response, ...] = ()
+    known_as: str = ""  # set where that is not the workload's own name
 
 
 class Baseline(Struct, frozen=True, array_like=True):

@@ -236,7 +236,7 @@ def _backlog_panel(report: Report, cluster_name: Callable[[str], str]) -> list[P
     lines = [
         joined(
             [
-                say("• {}", name(f"{one.namespace}/{one.name}")),
+                say("• {}", name(one.title)),
                 cluster_name(one.cluster),
                 one.cause,
                 duration(timedelta(seconds=one.ended - one.began)),

@@ -40,6 +40,8 @@ def brought_up_to_date(
     if issue and issue.root and issue.root.key in incidents and not story.incident:
         id_ = incidents[issue.root.key]
         story = replace(story, incident=_quote(now, id_, issue.root.headline, issue.namespace))
+    if issue and issue.known_as not in (episode.issue.name, story.known_as):
+        story = replace(story, known_as=issue.known_as)
     last = story.responses[-1] if story.responses else None
     new = [*_responses_after(last, state.acks.get(episode.issue))]
     if last and (undo := state.undos.get(episode.issue)) and undo.at > last.at:

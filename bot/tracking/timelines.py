@@ -192,7 +192,7 @@ def _by_minute(
 
 
 def _names(issues: Sequence[PastIssue]) -> Text:
-    return listed([*map(name, sorted({f"{one.namespace}/{one.name}" for one in issues}))], most=6)
+    return listed([*map(name, sorted({one.title for one in issues}))], most=6)
 
 
 def _moment(seconds: int) -> datetime:

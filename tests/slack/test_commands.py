@@ -4,8 +4,10 @@ import re
 
 import pytest
 
+from tests.slack.test_digests import crowded, posted, resolve
 from tests.support.bot import ScriptedCluster, distinct, running, running_bot, stuck
-from tests.support.builders import NOW, ago, container, manifest, node
+from tests.support.builders import NOW, ago, container, manifest, node, owned, pod, workload
+from tests.support.stuck import with_pods
 
 
 def ask(slack, text, **options):
@@ -16,7 +18,7 @@ def test_the_answer_is_private_and_gives_the_cause_and_the_best_fix(slack, start
     web = [*stuck("web", 2)[1:], *running("web")[1:], stuck("web", 3)[0]]
     start(*web, *stuck("train", 1, "ml"), cluster_name="prod-eu")
     answer = ask(slack, "shop")
-    heading, title, cause, fix, as_of = answer.readable.splitlines()
+    heading, title, cause, fix, _legend, as_of = answer.readable.splitlines()
     assert answer.visible_to
     assert heading == "2 pods stuck in shop · prod-eu"
     assert title == "🟠 Warning · web · StatefulSet · 1 of 3 serving · 10 min"
@@ -225,7 +227,7 @@ def test_an_answer_is_sent_again_after_a_passing_failure(slack, start, fault):
 
 def test_an_answer_shrinks_until_slack_takes_it(slack, start):
     start(*distinct(10))
-    slack.faults.limit_message_size(3000)
+    slack.faults.limit_message_size(6000)
     answer = ask(slack, "shop")
     assert "Acknowledge" in answer.labels and "more workloads not shown" in answer.readable
 
@@ -249,3 +251,57 @@ def test_workloads_that_turn_out_to_be_queued_move_behind_the_others_on_every_pa
 
     shown = [name for page in pages for name in re.findall(r"· (\w+-\d+) · ", page.readable)]
     assert shown == [*sorted(f"app-{n}" for n in range(12)), *sorted(f"a-{n}" for n in range(12))]
+
+
+def test_an_all_clear_names_other_trouble_that_the_reader_may_see(slack, start):
+    crashing = pod("secret-crasher", "ml", on="node-1")
+    unready = {"type": "Ready", "status": "False", "lastTransitionTime": ago(minutes=10)}
+    crashing["status"]["conditions"] = [unready]
+    cordoned = node("node-2")
+    cordoned["spec"]["unschedulable"] = True
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}
+    start(
+        crashing,
+        cordoned,
+        pod("web", on="node-2", labels={"app": "web"}),
+        manifest("PodDisruptionBudget", "web", spec=spec),
+        hide_nodes=True,
+        access=[{"users": "U1", "namespaces": "*"}, {"users": "U2", "namespaces": "shop"}],
+    )
+    whole, shop = (ask(slack, "all", user=user).readable for user in ("U1", "U2"))
+    assert "Nothing is stuck" in whole and "crashing or not ready: ml/secret-crasher" in whole
+    assert "shop/web allows no eviction" in shop and not re.search("secret|node-2", shop)
+    assert "eviction" not in ask(slack, "ml", user="U1").readable
+
+
+def test_an_operators_workload_goes_by_its_pods_name(slack, start, clock):
+    def prometheus(cpu, on=()):
+        made = owned(workload("StatefulSet", "prometheus-k8s", cpu=cpu), "Prometheus", "k8s")
+        return with_pods(made, on=on)
+
+    cluster = start(*prometheus(64), channel="alerts")
+    posted(slack, "Critical · prometheus-k8s · Prometheus")
+    for typed in ("prometheus-k8s", "shop/prometheus-k8s", "k8s", "why is prometheus-k8s stuck?"):
+        answer = slack.click(ask(slack, typed), "Refresh").answer().readable
+        assert answer.startswith("1 pod stuck in shop/prometheus-k8s\n")
+    cluster.show(*prometheus(1, on=["node-1"]))
+    resolve(slack, clock, "prometheus-k8s · Prometheus · Resolved")
+    assert "Nothing is stuck in shop/prometheus-k8s" in ask(slack, "prometheus-k8s").readable
+    assert "shop/prometheus-k8s · Prometheus" in ask(slack, "history prometheus-k8s").readable
+
+
+def test_a_footer_explains_the_icons_that_are_shown(slack, start):
+    start(*stuck("web"), *running("cart"), channel="alerts")
+    for message in (posted(slack), ask(slack, "web")):
+        icons = re.findall("^(✔|💡|⚠️) (?:Team|Cluster admin)", message.readable, re.M)
+        assert icons and re.findall("(✔|💡|⚠️) is ", message.readable) == icons
+    assert not re.search("✔|💡|⚠️", ask(slack, "cart").readable)
+
+
+def test_a_shared_root_and_fix_are_given_once(slack, start):
+    start(*crowded(3), *stuck("other", nodeSelector={"pool": "none"}))
+    private = ask(slack, "all")
+    slack.click(private, "Share").answer("Shared")
+    for answer in (private, slack.messages()[-1]):
+        assert answer.readable.count("Same root cause and fix as app-0 above.") == 2
+        assert len(re.findall("^(?:✔|💡|⚠️) (?:Team|Cluster admin)", answer.readable, re.M)) == 2

@@ -20,7 +20,9 @@ from bot.slack.views.blocks import (
     share_button,
 )
 from bot.slack.views.entries import (
+    Explained,
     IssueItem,
+    Legend,
     NameFormat,
     backlog_line,
     count_heading,
@@ -54,11 +56,12 @@ class Answer:
     items: Sequence[IssueItem] = ()  # in the order of their positions
     found: Sequence[str] = ()  # the namespaces and workloads that the query names
     cluster_names: Sequence[str] = ()
-    # The next four are in mrkdwn.
+    # The next five are in mrkdwn.
     notes: Sequence[str] = ()  # what a pasted message means
     hints: Sequence[str] = ()  # how the query was read; only for whoever typed it
     warnings: Sequence[str] = ()  # why the answer may be incomplete
     footnotes: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # other trouble, beside which an all-clear would mislead
     choices: Sequence[str] = ()  # the queries that may have been meant
     backlog: Sequence[IssueKey] = ()  # long-standing, and so not among the items
     understood: bool = True  # whether every name in the query was found
@@ -101,12 +104,14 @@ def answer_view(
         row = [button(text, action, ref(to).encode()) for text, action, to, apt in controls if apt]
         if heading(answer) and not shared:
             row.append(share_button(_contents(answer), ref(start).encode()))
-        footer = context(position, left_out, *answer.footnotes, dotted(as_of(answer.now), shared))
+        notes = (position, left_out, *answer.footnotes, legend.of(shown))
+        footer = context(*notes, dotted(as_of(answer.now), shared))
         return _backlog(answer) + footer + actions(*row)
 
     naming, on_page = _naming(answer), islice(_completing(items), start, None)
-    entries = (entry(item, naming, answer.now, ref(start)) for item in on_page)
-    return fitted(*_head(answer), entries, tail, budget)
+    legend, explained = Legend(), Explained()
+    entries = (entry(item, naming, answer.now, ref(start), "", explained) for item in on_page)
+    return fitted(*_head(answer), map(legend.add, entries), tail, budget)
 
 
 def _contents(answer: Answer) -> str:
@@ -132,12 +137,14 @@ def public_answer_view(answer: Answer, budget: int, shared_by: str = "") -> Mess
     def tail(shown: int) -> list[Block]:
         how = f"{code(f'/pending {answer.query}')} lists them."
         origin = dotted(shared_by and f"Shared by {mention(shared_by)}", as_of(answer.now))
-        footer = context(_left_out(answer, answer.items[shown:], how), *answer.footnotes, origin)
+        left_out = _left_out(answer, answer.items[shown:], how)
+        footer = context(left_out, *answer.footnotes, legend.of(shown), origin)
         return _backlog(answer) + footer
 
     ref = ControlRef(query=str(answer.query))
-    entries = (entry(item, _naming(answer), answer.now, ref) for item in answer.items)
-    return fitted(*_head(answer), entries, tail, budget)
+    naming, legend, explained = _naming(answer), Legend(), Explained()
+    entries = (entry(item, naming, answer.now, ref, "", explained) for item in answer.items)
+    return fitted(*_head(answer), map(legend.add, entries), tail, budget)
 
 
 def heading(answer: Answer) -> str:
@@ -173,7 +180,7 @@ def _head(answer: Answer) -> tuple[str, list[Block]]:
         for number, choice in enumerate(answer.choices[:_MOST_CHOICES])
     )
     text = dotted(words, clusters) if words else [*answer.warnings, *answer.hints][0]
-    return text, [section(*lines, *answer.hints), *actions(*choices)]
+    return text, [section(*lines, *answer.remarks, *answer.hints), *actions(*choices)]
 
 
 def _backlog(answer: Answer) -> list[Block]:

@@ -13,7 +13,9 @@ from bot.slack.views.blocks import Block, Message, context, fitted, section
 from bot.slack.views.entries import (
     BADGES,
     MOST_PLANNED,
+    Explained,
     IssueItem,
+    Legend,
     NameFormat,
     acknowledged,
     backlog_line,
@@ -68,6 +70,7 @@ def digest_view(digest: Digest, budget: int) -> Message:
         heading = "Stuck for a long time, so this is said only once"
     extras = (plain(digest.cluster_name), mention(post.mention) if post.mention else "")
     head = [section(dotted(f"*{heading}*", *extras), digest.stale_warning, *post.notes)]
+    legend, explained = Legend(), Explained()
 
     def ref(start: int, stop: int) -> ControlRef | None:
         return None if digest.superseded else ControlRef(post=post.id, start=start, stop=stop)
@@ -78,7 +81,7 @@ def digest_view(digest: Digest, budget: int) -> Message:
         if not _open(members):
             return _resolved(members, naming) if members else []
         if len(members) == 1:
-            return entry(members[0], naming, digest.now, ref(index, index + 1), note)
+            return entry(members[0], naming, digest.now, ref(index, index + 1), note, explained)
         return _group(members, naming, digest.now, ref(index, index + 1), note)
 
     def tail(shown: int) -> list[Block]:
@@ -86,9 +89,11 @@ def digest_view(digest: Digest, budget: int) -> Message:
         to = ref(shown, len(post.entries))
         blocks = _overflow(rest, naming, digest.now, to, post.query) if rest else []
         blocks += backlog_line(post.backlog, query)
-        return blocks + context(*(_footnotes(digest) if _open(everyone) else ()), _origin(digest))
+        footnotes = _footnotes(digest) if _open(everyone) else ()
+        return blocks + context(*footnotes, legend.of(shown), _origin(digest))
 
-    return fitted(dotted(heading, *extras), head, map(one, range(post.shown)), tail, budget)
+    entries = (legend.add(one(index)) for index in range(post.shown))
+    return fitted(dotted(heading, *extras), head, entries, tail, budget)
 
 
 def _group(

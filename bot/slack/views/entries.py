@@ -7,7 +7,7 @@ from functools import cached_property
 
 from bot.diagnosis import Audience, Cause, Fix, Incident, Issue, Severity, SuppressionReason
 from bot.diagnosis.issue import Tier
-from bot.diagnosis.text import counted
+from bot.diagnosis.text import Text, counted
 from bot.slack.controls import SNOOZES, Action, ControlRef
 from bot.slack.query import Query, Topic
 from bot.slack.views.blocks import Block, button, context, label, section
@@ -21,6 +21,11 @@ _HOLDS = {
     SuppressionReason.PLACEHOLDER: "_a placeholder of very low priority, so not in digests_",
     SuppressionReason.QUEUED: "⏳ _queued_",
     SuppressionReason.SCALING_UP: "⏳ _a node is on its way_",
+}
+_ICONS = {
+    "✔": "is proven on a model of the cluster",
+    "💡": "is advice, not proven",
+    "⚠️": "is drastic: read its risk first",
 }
 MOST_PLANNED = 12
 BADGES = {
@@ -44,6 +49,11 @@ class IssueItem:
     long_standing: bool = False
     # Set while the issue is an outline. Its cause can only move it back in the order.
     completed: "Callable[[], IssueItem] | None" = None
+
+    @property
+    def name(self) -> str:
+        stored = self.episode.story.known_as if self.episode else ""
+        return (self.issue.known_as if self.issue else stored) or self.key.name
 
     @property
     def stuck(self) -> int:
@@ -73,8 +83,7 @@ class NameFormat:
     clusters: bool = False
 
     def name(self, item: IssueItem, most: int = 100) -> str:
-        key = item.key
-        return plain(f"{key.namespace}/{key.name}" if self.namespaces else key.name, most)
+        return plain(f"{item.key.namespace}/" * self.namespaces + item.name, most)
 
     def names(self, items: Sequence[IssueItem], most: int = 8) -> str:
         names = ", ".join(self.name(item, 60) for item in items[:most])
@@ -121,8 +130,7 @@ def _places_of(items: Sequence[IssueItem], asked: Sequence[str]) -> str:
     """Lists their namespaces, or the workloads where only some of a namespace were asked about."""
     narrowed = {word.partition("/")[0] for word in asked}.difference(asked)
     places = {
-        f"{key.namespace}/{key.workload.name}" if key.namespace in narrowed else key.namespace
-        for key in (item.key for item in items)
+        item.key.namespace + f"/{item.name}" * (item.key.namespace in narrowed) for item in items
     }
     return place_list(sorted(places))
 
@@ -140,13 +148,52 @@ def backlog_line(backlog: Backlog | None, query: Query) -> list[Block]:
     return [section(line) | {"accessory": opener}]
 
 
+class Legend:
+    """Says what the icons mean, of the fixes that a message has room for."""
+
+    def __init__(self) -> None:
+        self._entries: list[str] = []
+
+    def add(self, blocks: list[Block]) -> list[Block]:
+        self._entries.append(blocks[0]["text"]["text"] if blocks else "")
+        return blocks
+
+    def of(self, shown: int) -> str:
+        text = "".join(self._entries[:shown])
+        return dotted(*(f"{icon} {_ICONS[icon]}" for icon in _ICONS if f"\n{icon} " in text))
+
+
+class Explained:
+    """The roots and fixes that one message has given so far, so that it gives each once."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str, str], tuple[str, Text]] = {}
+
+    def lines(self, item: IssueItem, issue: Issue, naming: NameFormat) -> list[str]:
+        own, fix = issue.explanation, best_fix(item)
+        if issue.root and fix:
+            if earlier := self._first.get(key := (item.key.cluster, issue.root.key, fix)):
+                (name, said), shared = earlier, issue.root.headline
+                if own[: len(shared)] == shared == said[: len(shared)]:
+                    own = own[len(shared) + 1 :]
+                rest = render(item.audience.text(own)) if issue.explanation != said else ""
+                return [f"Same root cause and fix as *{name}* above. {rest}".rstrip()]
+            self._first[key] = naming.name(item), own
+        return [render(item.audience.text(own)), fix]
+
+
 def entry(
-    item: IssueItem, naming: NameFormat, now: datetime, ref: ControlRef | None, note: str = ""
+    item: IssueItem,
+    naming: NameFormat,
+    now: datetime,
+    ref: ControlRef | None,
+    note: str,
+    explained: Explained,
 ) -> list[Block]:
     """Renders one workload's entry, with buttons if `ref` is given."""
     lines = [headline(item, naming, now)]
     if issue := item.issue:
-        lines += [render(item.audience.text(issue.explanation)), best_fix(item)]
+        lines += explained.lines(item, issue, naming)
     elif item.episode and item.episode.clear_since:
         lines.append("None of its pods is stuck just now. I am watching whether that lasts.")
     return [

@@ -78,15 +78,18 @@ def is_system_taint(key: str) -> bool:
     return key in _SYSTEM | CONTROL_PLANE_TAINTS
 
 
+_ROLE_LABELS = ("node.kubernetes.io/master", "node.kubernetes.io/microk8s-controlplane")
 _ROLE_KEYS = ("kubernetes.io/role", "node.kubernetes.io/role")
 _PLACEHOLDER_NAME = re.compile("overprovision|placeholder|balloon|headroom|capacity-reserv")
+_PAUSE_IMAGE = re.compile(r"(mirrored-)?pause(-(amd64|arm|arm64|win))?")
+_SHELL_IMAGES = {"alpine", "bash", "busybox", "debian", "ubuntu"}
 _TRACK_WORDS = {"canary", "stable", "primary", "main", "prod", "production", "baseline"}
 
 
 @memoized
 def control_plane_nodes(nodes: NodeTable) -> Mask:
     """The nodes that have the role, by a label or by a taint."""
-    labelled = [*map(nodes.labelled, (*CONTROL_PLANE_TAINTS, "node.kubernetes.io/master"))]
+    labelled = [*map(nodes.labelled, (*CONTROL_PLANE_TAINTS, *_ROLE_LABELS))]
     for key, role in product(_ROLE_KEYS, ("master", "control-plane")):
         labelled.append(nodes.domains(key).get(role, 0))
     tainted = (on for found, on in nodes.taints.items() if found.key in CONTROL_PLANE_TAINTS)
@@ -95,10 +98,12 @@ def control_plane_nodes(nodes: NodeTable) -> Mask:
 
 def is_placeholder(spec: PodSpec, workload_name: str) -> bool:
     """Whether the pod only keeps room free: it yields to any other, and does no work."""
-    images = (repository_of(one.image).rpartition("/")[2] for one in spec.containers)
-    is_idle = all("pause" in image.split("-") for image in images)
-    is_named_so = _PLACEHOLDER_NAME.search(workload_name)  # Some sleep in busybox.
-    return spec.priority < 0 and bool(is_idle or is_named_so)
+    if spec.priority >= 0:
+        return False
+    images = {repository_of(one.image).rpartition("/")[2] for one in spec.containers}
+    only_sleeps = images <= _SHELL_IMAGES and not any(one.ports for one in spec.containers)
+    is_named_so = only_sleeps and _PLACEHOLDER_NAME.search(workload_name)
+    return bool(is_named_so) or all(map(_PAUSE_IMAGE.fullmatch, images))
 
 
 def repository_of(image: str) -> str:

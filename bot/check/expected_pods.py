@@ -16,7 +16,7 @@ from bot.model.podspec import (
     Volume,
     requests_of,
 )
-from bot.model.storage import Claim, PersistentVolume, StorageClass
+from bot.model.storage import Claim, CsiDriverObject, PersistentVolume, StorageClass
 from bot.model.workloads import Controller
 from bot.simulate.pod_defaults import daemon_specs
 
@@ -63,9 +63,10 @@ def without_unforeseen_volumes(pod: Pod, live: Snapshot, applied: Snapshot) -> P
             return volume.ephemeral is not None
         storage_class = applied.get(StorageClass, claim.class_name)
         if storage_class and storage_class.waits_for_pod:
-            return storage_class.provisions and storage_class.provisioner not in csi_drivers(
-                applied
-            )
+            driver = applied.get(CsiDriverObject, storage_class.provisioner)
+            is_required = driver and driver.spec.prevent_pod_scheduling_if_missing
+            is_seen = is_required or storage_class.provisioner in csi_drivers(applied)
+            return storage_class.provisions and not is_seen
         is_made = storage_class is not None and storage_class.provisions
         return is_made or claim.class_name in _classes_with_volumes(applied)
 

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 _OUTSIZE = 8  # times its pool's largest node; such a request sets no number for others
 _MOST_REPLAYED = 300  # pods
 _MOST_SIMULATED = 40  # workloads
+_MOST_NODES_AFRESH = 100
 _KEPT_FOR = timedelta(minutes=5)
 
 
@@ -64,7 +65,7 @@ def demand_of(context: WorkloadContext) -> Demand | None:
 
 
 def shared_demands(context: WorkloadContext) -> dict[tuple[str, Workload], Demand]:
-    """They are kept for some minutes, for as long as the same pods wait for the same nodes."""
+    """A large cluster's are kept for some minutes, while the same pods wait for the same nodes."""
     if context.from_manifest:
         return {}
     snapshot, groups, rules = (
@@ -74,14 +75,15 @@ def shared_demands(context: WorkloadContext) -> dict[tuple[str, Workload], Deman
     )
     key = _what_waits(snapshot), groups, rules, (context.now - EPOCH) // _KEPT_FOR
     found: dict[tuple[str, Workload], Demand]
-    kept_key, found = snapshot.nodes.memo.get(shared_demands, (None, {}))
+    memo = snapshot.nodes.memo if len(snapshot.nodes) > _MOST_NODES_AFRESH else snapshot.memo
+    kept_key, found = memo.get(shared_demands, (None, {}))
     if kept_key != key:
         try:
             found = _shared(SnapshotOverlay(snapshot, rules), groups)
         except Exception:  # one odd workload must not cost the others their own counts
             log.exception("Could not count the nodes for all waiting workloads")
             found = {}
-        snapshot.nodes.memo[shared_demands] = key, found
+        memo[shared_demands] = key, found
     return found
 
 

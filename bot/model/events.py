@@ -103,7 +103,9 @@ class Event(Object, frozen=True):
 
     @property
     def is_kubelets_refusal(self) -> bool:
-        return self.reason in KUBELET_REFUSALS or self.reason.startswith("OutOf")
+        # A running pod is evicted in other words.
+        is_pressure = self.reason == "Evicted" and self.text.startswith("The node had condition")
+        return is_pressure or self.reason in KUBELET_REFUSALS or self.reason.startswith("OutOf")
 
     @property
     def is_used(self) -> bool:

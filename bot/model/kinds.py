@@ -101,7 +101,7 @@ class Kind:
         """Raises msgspec.DecodeError, whose text names the field at fault."""
         made = self._decoder.decode(json).slim()
         return (
-            _with_unknown_fields(made, msgspec.json.decode(json))
+            _with_unread_fields(made, msgspec.json.decode(json))
             if isinstance(made, Pod) and not made.node_name
             else made
         )
@@ -109,7 +109,7 @@ class Kind:
     def convert(self, document: dict[str, Any]) -> KubeObject:
         """Like decode, for a manifest, in which a null stands for a field left out."""
         made = msgspec.convert(_without_nulls(document), self.document, dec_hook=dec_hook).slim()
-        return _with_unknown_fields(made, document)
+        return _with_unread_fields(made, document)
 
     @cached_property
     def _decoder(self) -> msgspec.json.Decoder[PodDocument | Object]:
@@ -132,15 +132,16 @@ def shared_map(type_: type, items: tuple[tuple[object, object], ...]) -> Labels 
     return Labels((intern(str(key)), intern(str(value))) for key, value in items)
 
 
-def _with_unknown_fields(made: KubeObject, document: Any) -> KubeObject:
+def _with_unread_fields(made: KubeObject, document: Any) -> KubeObject:
     if not (isinstance(made, Pod) or (isinstance(made, Controller) and made.template)):
         return made
     spec = document["spec"]
     for key in ("jobTemplate", "template"):
         spec = spec[key].get("spec") or {} if spec.get(key) else spec
-    if not (found := unknown_fields(spec)):
-        return made
-    return rewritten(made, PodSpec, lambda one: structs.replace(one, unknown_fields=found))
+    found: dict[str, object] = {"unknown_fields": own} if (own := unknown_fields(spec)) else {}
+    if spec.get("serviceAccount") and not spec.get("serviceAccountName"):  # its older name
+        found["service_account_name"] = str(spec["serviceAccount"])
+    return rewritten(made, PodSpec, lambda one: structs.replace(one, **found)) if found else made
 
 
 def _without_nulls(value: object) -> object:

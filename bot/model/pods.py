@@ -50,6 +50,8 @@ class ContainerStatus(KubeStruct, frozen=True):
 
 class PodStatus(KubeStruct, frozen=True):
     phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
     conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()

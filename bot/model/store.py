@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
-from bot.model.base import Key, Object
-from bot.model.events import Event
+from bot.model.base import Key, Metadata, Object
+from bot.model.events import Event, EventSource
 from bot.model.interning import trim_interned
 from bot.model.kinds import KINDS, Kind, KubeObject, kind_of
 from bot.model.nodes import Node
@@ -14,6 +14,7 @@ from bot.model.pods import Pod
 from bot.model.podspec import PodAffinityTerm, host_ports_of
 from bot.model.quantities import Resources, total
 from bot.model.snapshot import Pods, Snapshot
+from bot.model.storage import ObjectReference
 
 B = TypeVar("B", bound=Hashable)
 K = TypeVar("K", str, Key)
@@ -96,6 +97,8 @@ class Store:
         """Adds or replaces an object. Finished pods and unused events are dropped."""
         if isinstance(new, Pod):
             self._replace_pod(new.key, None if new.finished else new)
+            if new.finished and (refusal := _as_event(new)).is_kubelets_refusal:
+                self.put(refusal)
         elif not isinstance(new, Event) or (new.is_used and not self._is_plain_start(new)):
             bucket = (type(new), new.namespace)
             if self._objects.get(bucket, new.name) != new:
@@ -234,6 +237,19 @@ def fork(
     for new in put:
         store.put(new)
     return store.snapshot(snapshot.known, snapshot.scope, snapshot.taken_at, snapshot.unread)
+
+
+def _as_event(failed: Pod) -> Event:
+    """A dump may have the pods that a kubelet refused, and not the events that say so."""
+    return Event(
+        Metadata(f"{failed.name}.failed", failed.namespace),
+        reason=failed.status.reason,
+        message=failed.status.message.removeprefix("Pod was rejected: ").strip(),
+        involved_object=ObjectReference(kind="Pod", name=failed.name),
+        first_timestamp=failed.created,
+        last_timestamp=failed.created,
+        source=EventSource(failed.node_name),
+    )
 
 
 def _by_holders(rule: tuple[tuple[str, PodAffinityTerm], Pods]) -> tuple[list[Key], str]:

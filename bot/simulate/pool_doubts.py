@@ -8,6 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from bot.conventions import CLOSED_LABELS, MACHINE_LABELS, USUAL_MACHINE, names_accelerator
+from bot.model.node_masks import union
 from bot.model.node_pools import PoolRequirement
 from bot.model.nodes import INSTANCE_TYPE
 from bot.model.podspec import requests_of
@@ -42,7 +43,9 @@ def doubts(fit: PoolFit) -> Iterator[Doubt]:
             or (is_device(key) and names_accelerator(key) and has_accelerators(fit))
             else 0,
         )
-        if asked > max(seen, usual, *type_sizes(snapshot, pool, key)):
+        if asked > (
+            _of_named_types(fit, key) or max(seen, usual, *type_sizes(snapshot, pool, key))
+        ):
             yield Doubt(resource=key)
     for rule in fit.rules:
         named = (
@@ -51,7 +54,9 @@ def doubts(fit: PoolFit) -> Iterator[Doubt]:
             if one.operator == "In"
             for value in one.values
         )
-        known = {*named, *CLOSED_LABELS.get(rule.key, ()), *nodes.domains(rule.key)}
+        known = {*named, *nodes.domains(rule.key)}
+        # A pool makes Windows nodes only from a node class that is made for them.
+        known |= CLOSED_LABELS.get(rule.key, set()) - {"windows"}
         is_open_ended = rule.operator != "In" and (
             rule.key in MACHINE_LABELS or rules_of(pool, rule.key)
         )
@@ -60,6 +65,15 @@ def doubts(fit: PoolFit) -> Iterator[Doubt]:
     for least in pool.spec.template.spec.requirements:
         if least.min_values and _options(fit, least) < least.min_values:
             yield Doubt(min_values_of=least.key)
+
+
+def _of_named_types(fit: PoolFit, key: str) -> int:
+    """The most that the types which the pod names have, if the cluster has a node of each."""
+    nodes = fit.snapshot.nodes
+    rules = (rule for rule in fit.rules if (rule.key, rule.operator) == (INSTANCE_TYPE, "In"))
+    seen = [nodes.domains(INSTANCE_TYPE).get(value, 0) for rule in rules for value in rule.values]
+    is_known = seen and all(seen)
+    return nodes.largest(union(seen), key).allocatable.get(key, 0) if is_known else 0
 
 
 def _options(fit: PoolFit, least: PoolRequirement) -> float:

@@ -6,7 +6,16 @@ import pytest
 
 from bot.cli.commands import pending_bot, run
 from tests.conformance import steady_state
-from tests.support.builders import claim, deployment, manifest, node, pod, storage_class, workload
+from tests.support.builders import (
+    claim,
+    deployment,
+    event,
+    manifest,
+    node,
+    pod,
+    storage_class,
+    workload,
+)
 from tests.support.control_plane import ApiError
 
 DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
@@ -169,3 +178,35 @@ def test_an_account_is_missing_if_the_dump_lists_accounts(in_dump, given, code, 
     manifests = [*given, deployment(serviceAccountName="web")]
 
     assert check(manifests, *dumped(tmp_path, CLUSTER + in_dump))[0] == code
+
+
+EPHEMERAL = {
+    "name": "tmp",
+    "ephemeral": {"volumeClaimTemplate": {"spec": sized("", "2Gi")["spec"]}},
+}
+SMALL_CLAIMS = {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "1Gi"}}]}
+CAUTIOUS_DRIVER = manifest(
+    "CSIDriver", "disk.example.com", spec={"preventPodSchedulingIfMissing": True}
+)
+
+
+@pytest.mark.parametrize(
+    ("existing", "manifests", "code"),
+    [
+        ([quota(STORAGE)], [deployment(volumes=[EPHEMERAL])], 0),
+        ([quota(STORAGE)], [deployment(replicas=2, volumes=[EPHEMERAL])], 1),
+        ([quota({"count/replicasets.apps": "0"})], [deployment()], 1),
+        ([manifest("LimitRange", "small", spec=SMALL_CLAIMS)], [sized("data", "1Gi"), WEB], 0),
+        ([manifest("LimitRange", "small", spec=SMALL_CLAIMS)], [sized("data", "2Gi"), WEB], 1),
+        ([core("ServiceAccount", "default")], [deployment(serviceAccount="absent")], 1),
+        ([], [CAUTIOUS_DRIVER, sized("data", "1Gi"), WEB], 1),
+        ([], [deployment(cpu="-1")], 2),
+        ([], [deployment(extra={"selector": {"matchLabels": {"app": "other"}}})], 2),
+    ],
+)
+def test_a_dump_passes_nothing_that_the_server_would_refuse(
+    existing, manifests, code, check, tmp_path
+):
+    dated = event(pod("other", "lab"), "FailedMount", "It gives the dump a time.")
+
+    assert check(manifests, *dumped(tmp_path, [*CLUSTER, dated, *existing]))[0] == code

@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from bot.diagnosis import Cause, Policy
+from bot.diagnosis.issue import Tier
 from bot.diagnosis.text import plain
 from tests.diagnosis.examples import N1
 from tests.support.builders import ago, apart_from, deployment, event, node, pod, workload
@@ -74,3 +75,35 @@ def test_pods_that_the_kubelet_refuses_are_stuck(reason, is_accepted_since):
     assert [(one.cause, one.stuck) for one in found] == [(Cause.CONFIGURATION, 1)] * (
         not is_accepted_since
     )
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "is_refusal"),
+    [
+        ("OutOfcpu", "Pod was rejected: Node didn't have enough resource: cpu", True),
+        ("Evicted", "Pod was rejected: The node had condition: [DiskPressure]. ", True),
+        ("Evicted", "The node was low on resource: memory.", False),
+    ],
+)
+def test_a_failed_pod_tells_of_the_kubelets_refusal_without_an_event(reason, message, is_refusal):
+    made, replica_set, failed = with_pods(deployment(), on=["n1"])
+    failed["metadata"] |= {"name": "web-abc-x", "creationTimestamp": ago(minutes=1)}
+    failed["status"] = {"phase": "Failed", "reason": reason, "message": message}
+
+    assert len(issues(N1, made, replica_set, failed)) == is_refusal
+
+
+@pytest.mark.parametrize("succeeded", [0, 99])
+def test_to_make_a_job_anew_is_drastic_once_it_has_done_work(succeeded):
+    job, waiting = with_pods(workload("Job", extra={"completions": 100}))
+    job["status"] = {"succeeded": succeeded}
+    fix = first_fix(node("n1", taints=["team=ml"]), job, waiting)
+
+    assert (fix.tier is Tier.DRASTIC) == ("99 completions" in plain(fix.risk)) == bool(succeeded)
+
+
+@pytest.mark.parametrize("on", [[], ["n1"]])
+def test_a_workload_that_serves_is_never_retired_by_ignoring_it(on):
+    issue = the_issue(N1, with_pods(deployment(replicas=2, cpu=5 - 2 * len(on)), on=on))
+
+    assert len(issue.long_standing_fixes()) == (not on)

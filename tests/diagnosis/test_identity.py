@@ -2,12 +2,22 @@ import pytest
 
 from bot.diagnosis import Policy, Resolution, SuppressionReason, Workload, resolution_of
 from tests.diagnosis.examples import N1, web
-from tests.support.builders import deployment, manifest, owned, pod, refused, snapshot, workload
+from tests.support.builders import (
+    container,
+    deployment,
+    manifest,
+    owned,
+    pod,
+    refused,
+    snapshot,
+    workload,
+)
 from tests.support.stuck import REFUSAL, issues, the_issue, with_pods
 
 IGNORE = {"pending-bot/ignore": "true"}
 
 
+SHELL = container(image="busybox:1.37")
 PAUSE = {"name": "pause", "image": "registry.k8s.io/pause:3.9"}
 
 
@@ -81,7 +91,12 @@ def test_the_worst_comes_first():
         ),
         ([stuck("p", namespace="ci-17")], SuppressionReason.IGNORED),
         ([stuck("p", priority=-1, containers=[PAUSE])], SuppressionReason.PLACEHOLDER),
-        ([stuck("overprovisioning", priority=-11)], SuppressionReason.PLACEHOLDER),
+        (
+            [stuck("overprovisioning", priority=-11, containers=[SHELL])],
+            SuppressionReason.PLACEHOLDER,
+        ),
+        ([stuck("placeholder-images", priority=-1)], None),
+        ([stuck("p", priority=-1, containers=[container(image="acme/pause-plan")])], None),
         ([stuck("p", containers=[PAUSE])], None),
         ([stuck("p", priority=-11)], None),
         ([stuck("p", schedulingGates=[{"name": "a"}])], SuppressionReason.QUEUED),

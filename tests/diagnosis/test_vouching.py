@@ -32,8 +32,11 @@ from tests.support.builders import (
 )
 from tests.support.stuck import explanation_of, outlines, the_issue, with_pods
 
-FULL = [pool_node("k1", labels={ZONE: "eu-west-1a"}), pod("busy", on="k1", cpu=3.9)]
 FAMILY, TYPE = "karpenter.k8s.aws/instance-family", "node.kubernetes.io/instance-type"
+FULL = [
+    pool_node("k1", labels={ZONE: "eu-west-1a", TYPE: "m5.xlarge"}),
+    pod("busy", on="k1", cpu=3.9),
+]
 GANG = {"schedulingGroup": {"podGroupName": "train"}}
 
 
@@ -50,6 +53,9 @@ def outlook(cluster, made):
         ([], {"nodeSelector": {ZONE: "eu-west-1a", "kubernetes.io/arch": "arm64"}}, True),
         ([expression(FAMILY, "In", "g5")], {"devices": GPU}, True),
         ([], {"cpu": 500}, False),
+        ([], {"cpu": 2, "nodeSelector": {TYPE: "m5.xlarge"}}, True),
+        ([], {"cpu": 30, "nodeSelector": {TYPE: "m5.xlarge"}}, False),
+        ([], {"nodeSelector": {"kubernetes.io/os": "windows"}}, False),
         ([], {"cpu": 96, "memory": "384Gi"}, False),
         ([], {"nodeSelector": {ZONE: "us-east-1a"}}, False),
         ([], {"nodeSelector": {"karpenter.k8s.aws/instance-famly": "m6i"}}, False),
@@ -105,6 +111,10 @@ def test_an_autoscaler_that_has_halted_is_not_waited_for(form):
     [
         (GANG, False),
         ({"aFieldOfNextYear": True}, False),
+        ({"affinity": {"nodeAffinity": {"aFieldOfNextYear": True}}}, False),
+        ({"tolerations": [{"key": "a", "expression": "b"}]}, False),
+        ({"volumes": [{"name": "a", "aDiskOfNextYear": {}}]}, False),
+        ({"volumes": [{"name": "a", "configMap": {"name": "b", "optional": True}}]}, True),
         (
             {"containers": [container(restartPolicyRules=[{"action": "RestartAllContainers"}])]},
             False,

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
 from bot.check.forecast import Forecast, Outlook
 from bot.cli.check.custom_kinds import Document, group_of
-from bot.cli.check.manifests import Manifests
+from bot.cli.check.manifests import Manifests, to_object
 from bot.cli.check.object_quotas import ObjectQuotas
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.text import Text, name, say
@@ -73,6 +74,9 @@ def with_refusals(
     for manifest, template in given.workloads:
         key = namespace, _ = manifest.namespace, manifest.workload
         own = [*_new_members_claims(manifest.object, by_name[key].pods, live)]
+        own += _ephemeral_claims(
+            manifest.object, template.get("spec") or {}, by_name[key].pods, live
+        )
         claims += own
         needs[key] = [
             ObjectName(namespace, *manifest.owner),
@@ -165,7 +169,8 @@ def _over_quota(
 
 def _is_absent(one: ObjectName, live: Snapshot) -> bool:
     """Whether the snapshot shows that a workload is new."""
-    if one.kind not in live.known:
+    # A dump holds no object of a kind that the cluster had none of.
+    if one.kind not in (KINDS if live.taken_at else live.known):
         return False
     type_ = KINDS[one.kind].document
     return issubclass(type_, Controller) and not live.get(type_, one.name, one.namespace)
@@ -178,6 +183,20 @@ def _new_members_claims(made: KubeObject, replicas: int, live: Snapshot) -> Iter
             if not live.get(Claim, claim_name, made.namespace):
                 metadata = replace(template.metadata, name=claim_name, namespace=made.namespace)
                 yield replace(template, metadata=metadata)
+
+
+def _ephemeral_claims(
+    made: KubeObject, spec: Document, replicas: int, live: Snapshot
+) -> Iterator[Claim]:
+    """One for each pod beyond those that have theirs, under a name that stands for the pod's."""
+    for volume in spec.get("volumes") or ():
+        if template := (volume.get("ephemeral") or {}).get("volumeClaimTemplate"):
+            pattern = f"{made.name}-*{volume.get('name')}"
+            held = sum(fnmatchcase(one.name, pattern) for one in live.all(Claim, made.namespace))
+            for number in range(held, replicas):
+                metadata = {"name": pattern.replace("*", f"{number}-"), "namespace": made.namespace}
+                document = {"kind": _CLAIM, "metadata": metadata, "spec": template.get("spec")}
+                yield cast(Claim, to_object(document, _CLAIM))
 
 
 def _references(value: object, namespace: str, parent: str = "") -> Iterator[ObjectName]:

@@ -17,7 +17,9 @@ from bot.model.pods import Pod
 from bot.model.workloads import Controller, Deployment, HorizontalPodAutoscaler, rolling_budget
 
 _APPLIED_OPTIONAL_KINDS = {
+    "CSIDriver",
     "DeviceClass",
+    "DeviceTaintRule",
     "PriorityClass",
     "ResourceClaim",
     "ResourceClaimTemplate",
@@ -79,12 +81,13 @@ def template_of(document: Document) -> Document:
 def _add(
     found: Manifests, document: Document, custom: Workload | None = None, part: str = ""
 ) -> None:
-    made = _to_object(document, custom.kind if custom else document["kind"])
+    made = to_object(document, custom.kind if custom else document["kind"])
     if isinstance(made, Controller) and made.desired < 0:
         raise UserError(f"{made.name} asks for {made.desired} pods: give 0 or more.")
     if isinstance(made, Deployment):
         _require_budget(made)
     if isinstance(made, Pod | Controller):
+        _require_valid_pod(made, dig(document, "spec", "selector", "matchLabels"))
         found.workloads.append(
             WorkloadDocument(Manifest(made, custom, part), template_of(document))
         )
@@ -122,7 +125,7 @@ def _scaled_object(document: Document) -> ScaledObject:
         },
         "minReplicas": least or 0,
     }
-    made = _to_object(document | {"kind": "HorizontalPodAutoscaler", "spec": spec}, "ScaledObject")
+    made = to_object(document | {"kind": "HorizontalPodAutoscaler", "spec": spec}, "ScaledObject")
     assert isinstance(made, HorizontalPodAutoscaler)
     return ScaledObject(metadata=made.metadata, spec=made.spec)
 
@@ -153,6 +156,22 @@ def _require_known_kind(document: Document) -> None:
         )
 
 
+def _require_valid_pod(made: Pod | Controller, selector: object) -> None:
+    """A dry run refuses these too, but a dump has none."""
+    if not (template := made if isinstance(made, Pod) else made.template):
+        return
+    for container in template.spec.all_containers:
+        for key, asked in (
+            *container.resources.requests.items(),
+            *container.resources.limits.items(),
+        ):
+            if asked < 0:
+                raise UserError(f"{made.name} asks for less than no {key}: give 0 or more.")
+    labels = template.labels if isinstance(template, Pod) else template.metadata.labels
+    if isinstance(selector, dict) and any(labels.get(key) != selector[key] for key in selector):
+        raise UserError(f"The selector of {made.name} does not match its template's labels.")
+
+
 def _require_budget(deployment: Deployment) -> None:
     try:
         rolling_budget(deployment)
@@ -178,7 +197,7 @@ def _with_metadata(document: Document, namespace: str) -> Document:
     return {**document, "metadata": metadata, "status": None}
 
 
-def _to_object(document: Document, shown_kind: str) -> KubeObject:
+def to_object(document: Document, shown_kind: str) -> KubeObject:
     own_name = document["metadata"]["name"]
     if not own_name:
         raise UserError(f"A {shown_kind} has no name: add metadata.name.")

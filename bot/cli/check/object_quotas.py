@@ -7,7 +7,7 @@ from bot.diagnosis.text import Text, amount, name, resource, say
 from bot.model import KubeObject, Snapshot
 from bot.model.quantities import UNIT, total
 from bot.model.storage import Claim, StorageClass
-from bot.model.workloads import ResourceQuota
+from bot.model.workloads import LimitRange, ResourceQuota
 
 _CLAIMS = "persistentvolumeclaims"
 
@@ -19,6 +19,8 @@ class ObjectQuotas:
         for made in (*live.everywhere(ResourceQuota), *given):
             if isinstance(made, ResourceQuota):
                 self._quotas.setdefault(made.namespace, {})[made.name] = made
+        ranges = (*live.everywhere(LimitRange), *given)
+        self._ranges = {one.key: one for one in ranges if isinstance(one, LimitRange)}
         classes = (*given, *live.all(StorageClass))
         defaults = (one.name for one in classes if isinstance(one, StorageClass) and one.is_default)
         self._default_class = next(defaults, "")
@@ -26,14 +28,25 @@ class ObjectQuotas:
 
     def charge_object(self, namespace: str, group: str, plural: str) -> Text:
         """Charges for a new object, or says which quota would refuse it."""
-        return self._charge(namespace, _counted(f"{plural}.{group}".rstrip(".")))
+        made = _counted("replicasets.apps") if plural == "deployments" else {}
+        return self._charge(namespace, _counted(f"{plural}.{group}".rstrip(".")) | made)
 
     def charge_claim(self, claim: Claim) -> Text:
         """Like charge_object. A claim that exists is charged for what it grows by."""
         if current := self._live.get(Claim, claim.name, claim.namespace):
             growth = _storage(current.class_name, {"requests.storage": claim.size - current.size})
             return self._charge(claim.namespace, growth)
-        return self._charge(claim.namespace, self._usage(claim))
+        return self._out_of_range(claim) or self._charge(claim.namespace, self._usage(claim))
+
+    def _out_of_range(self, claim: Claim) -> Text:
+        for (namespace, own), limit_range in self._ranges.items():
+            for limit in limit_range.spec.limits or () if namespace == claim.namespace else ():
+                least, most = limit.min.get("storage", 0), limit.max.get("storage", claim.size)
+                if limit.type == "PersistentVolumeClaim" and not least <= claim.size <= most:
+                    end, bound = ("least", least) if claim.size < least else ("most", most)
+                    size = amount("storage", bound)
+                    return say("the LimitRange {} wants at {} {} in a claim", name(own), end, size)
+        return ()
 
     def _usage(self, claim: Claim) -> dict[str, int]:
         is_unset = claim.spec.storage_class_name is None and not claim.class_name

@@ -55,9 +55,8 @@ def _steps(context: WorkloadContext) -> Iterator[Advice]:
             *([here("delete", "job", *jobs, "--ignore-not-found")] if jobs else []),
             risk=say("It makes no run until {} is taken out again.", name("suspend")),
         )
+    if context.ready:  # To ignore a workload that serves would hide its outage too.
+        return
     ignore = [here("annotate", *targets, _IGNORE, "--overwrite")] if targets else []
-    if context.ready:
-        summary = say("If those pods may stay stuck, have me ignore the workload.")
-    else:
-        summary = say("If it is no longer wanted, delete it, and else have me ignore it.")
+    summary = say("If it is no longer wanted, delete it, and else have me ignore it.")
     yield retire(summary, *ignore, risk=say("The command ignores it, and deletes nothing."))

@@ -140,10 +140,8 @@ def provide_label(unknown: UnknownLabel) -> Iterator[Advice | Candidate]:
         )
         yield advice(FixKind.CORRECT_SPEC, summary, FixOwner.TEAM)
         return
-    summary = say(
-        "Have a Karpenter pool make nodes {}, by a label in its template.", requirement(rule)
-    )
-    risk = say("Changing a pool's template replaces all of its nodes, so a new pool is gentler.")
+    summary = say("Create a Karpenter pool whose template makes nodes {}.", requirement(rule))
+    risk = say("To change the template of a pool that exists would replace all of its nodes.")
     yield advice(FixKind.CHANGE_POOL, summary, FixOwner.ADMIN, risk=risk)
 
 

@@ -52,6 +52,8 @@ def _change_for(snapshot: Snapshot, nodes: list[NodeTemplate]) -> Change | None:
             listed([measure(key, needed) for key, needed in limits.items()]),
             counted(len(nodes), "more node"),
         )
+        if limits and pool.is_read_only:
+            return change(say("create a pool like {}, which EKS keeps as it is", name(pool.name)))
         return change(phrase, edits=(Edit(pool, values),)) if limits else None
     if not group:
         return change(say("add {}", describe_nodes(snapshot, nodes)), risk=_COST_AND_RACE)

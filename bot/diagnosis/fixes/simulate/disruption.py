@@ -13,7 +13,7 @@ from bot.model.node_masks import Mask, union
 from bot.model.nodes import SPOT_LABELS
 from bot.model.nodetable import NodeTable
 from bot.model.podspec import PodSpec
-from bot.model.workloads import Controller, Deployment, rolling_budget
+from bot.model.workloads import Controller, Deployment, Job, rolling_budget
 
 
 def disruption(context: WorkloadContext, changes: Sequence[Change]) -> Text:
@@ -26,6 +26,10 @@ def disruption(context: WorkloadContext, changes: Sequence[Change]) -> Text:
     if context.template_owner.kind in {"Job", "CronJob"}:
         if running := [other for other in replaced if other.owner == pod.owner]:
             return say("The work of {} is lost.", counted(len(running), "running pod"))
+        job = context.snapshot.get(Job, pod.owner.name, pod.namespace) if pod.owner else None
+        if job and job.status.succeeded:
+            done = counted(job.status.succeeded, "completion")
+            return say("It starts from the beginning, and does the work of its {} again.", done)
     elif replaced and replaced == context.ready and controller and _stops_all_at_once(controller):
         return say(
             "Its strategy stops every old pod first, so it is down until new ones are ready."

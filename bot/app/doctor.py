@@ -178,7 +178,7 @@ def _optional_rights(subject: str, connection: Connection, denied: list[Kind]) -
         except ClusterError as error:
             if not discovery.is_withheld(kind, error):
                 continue
-        resource = f"{kind.resource} ({'/'.join(kind.only)})" if kind.only else kind.resource
+        resource = f"{kind.resource} ({kind.only[1]})" if kind.only else kind.resource
         gain = _GAINS.get(kind.group or kind.plural, "more")
         resources_by_gain.setdefault(gain, []).append(resource)
     for gain, resources in resources_by_gain.items():

@@ -41,7 +41,7 @@ def metadata_of(json: msgspec.Raw) -> ObjectMeta:
 
 def places_of(kind: Kind, namespaces: Sequence[str]) -> Sequence[str]:
     """Where a kind is listed, when the pods are listed in these namespaces."""
-    if kind.only:
+    if kind.only and EVERYWHERE not in namespaces:
         return [kind.only[0]]
     return namespaces if kind.namespaced else [EVERYWHERE]
 

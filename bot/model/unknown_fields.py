@@ -12,10 +12,10 @@ from bot.model.podspec import (
     NodeAffinity,
     PodSpec,
     Port,
-
     Requirements,
     Volume,
 )
+from bot.model.start_settings import PresenceMarker
 
 _WITHOUT_BEARING: dict[type, set[str]] = {
     PodSpec: {

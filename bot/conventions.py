@@ -140,6 +140,11 @@ def is_network_agent(daemon_set_name: str) -> bool:
     return bool(_NETWORK_AGENT.search(daemon_set_name))
 
 
+def added_network_plugin(plugin_type: str) -> str:
+    """For a CNI plugin that runs beside the main one, a part of its DaemonSet's name."""
+    return next((one for one in ("istio-cni", "linkerd-cni", "multus") if one in plugin_type), "")
+
+
 def is_named_after(driver: str, *names: str) -> bool:
     """Whether a workload's name or images have the word that tells a storage driver apart."""
     own = driver.partition(".csi.")[0]  # What follows is a vendor, who may have several.

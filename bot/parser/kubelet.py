@@ -21,10 +21,16 @@ class Fault(Enum):
     REGISTRY_REFUSES = auto()
     REGISTRY_SILENT = auto()
     REGISTRY_ERROR = auto()
+    SLOW_PULL = auto()
     # Everything else
     DISK_FULL = auto()
     NO_OBJECT = auto()
     NO_KEY = auto()
+    NO_OTHER_OBJECT = auto()
+    NO_ROOT_CA = auto()
+    RUNTIME_BUSY = auto()
+    RESOLV_CONF = auto()
+    SHARE_LOGIN = auto()
     API_SERVER = auto()
     HOST_PATH = auto()
     LOCAL_PATH = auto()
@@ -78,9 +84,11 @@ _OF_PULLS = (
     (Fault.REGISTRY_ERROR, r"\b50[0234] (internal|bad|service|gateway)|registryunavailable"),
     (Fault.LOGIN, "unauthorized|(?<!permission )denied|forbidden|basic auth|authentication req"),
     (Fault.NO_IMAGE, ": not found|manifest for .{0,300}not found"),
+    (Fault.SLOW_PULL, "pull QPS exceeded|context (canceled|deadline exceeded)"),
 )
 _OF_STARTS = (
     (Fault.SANDBOX_IMAGE, 'failed to get sandbox image "(?P<image>[^"]+)"'),
+    (Fault.NO_ROOT_CA, r'configmap "kube-root-ca\.crt" not found'),
     (Fault.NO_OBJECT, rf'\b(?P<kind>secret|configmap)s? "(?P<name>{_NAME})" not found'),
     (
         Fault.NO_KEY,
@@ -88,6 +96,11 @@ _OF_STARTS = (
         rf"{_NAME}/(?P<name>{_NAME})",
     ),
     (Fault.NO_KEY, rf"references non-existent (?P<kind>secret|config) key: (?P<key>{_NAME})"),
+    (
+        Fault.NO_OTHER_OBJECT,
+        r"\b(?P<kind>serviceaccount|secretproviderclass|network-attachment-definition)"
+        rf'[\w.-]{{0,60}} "(?P<name>{_NAME})" not found',
+    ),
     (Fault.API_SERVER, "failed to sync (secret|configmap) cache|failed to fetch token"),
     (Fault.HOST_PATH, r"hostPath type check failed: (?P<path>\S+) is not a (?P<type>[a-z ]+)"),
     (Fault.LOCAL_PATH, r'NewMounter initialization failed .{0,300}path "(?P<path>[^"]+)" does not'),
@@ -100,6 +113,7 @@ _OF_STARTS = (
         Fault.MOUNT_UNREACHABLE,
         r"mount\.nfs4?: (Connection (timed out|refused)|No route to host|Failed to resolve)",
     ),
+    (Fault.SHARE_LOGIN, r"mount error\(13\)"),
     (Fault.NO_HANDLER, rf'no runtime for "(?P<handler>{_NAME})" is configured'),
     (Fault.NO_HANDLER, rf'failed to find runtime handler "?(?P<handler>{_NAME})'),
     (Fault.NO_ADDRESS, r"no IP addresses available in range set: (?P<range>[\w.:-]+)"),
@@ -120,12 +134,21 @@ _OF_STARTS = (
     (Fault.BAD_COMMAND, r'exec: \\?"'),
     (Fault.SUB_PATH, "failed to (prepare|create) subPath|mount a directory onto a file"),
     (Fault.LOW_MEMORY, "container init was OOM-killed|minimum memory limit allowed"),
+    (Fault.RESOLV_CONF, r"create pod sandbox: open (?P<path>\S+resolv\.conf): no such file"),
+    (
+        Fault.RUNTIME_BUSY,
+        "failed to reserve (container|sandbox) name|name is reserved|"
+        "^(Failed to create pod sandbox: [^:]{1,20}: [^:]{1,40})?context deadline exceeded",
+    ),
     _DISK_FULL,
 )
 _LONGEST = 4000
-_IDS = re.compile(
-    r' ?\(pod: "[^)]*\)[^)]*\)|'
-    r' ?\(?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\)| ?"?\b[0-9a-f]{64}\b"?'
+_UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_UNQUOTED = re.compile(
+    r' ?\(pod: "[^)]*\)[^)]*\)|,? (status code: \d+, )?request ?id: [\w-]+|'
+    rf' ?\({_UUID}\)|(?<!pvc-){_UUID}| ?"?\b[0-9a-f]{{64}}\b"?|'
+    r" Mounting command: .*?( Output(?=:)|$)",  # Its options may hold a password.
+    re.IGNORECASE,
 )
 # These say that something failed, and not why.
 _GENERIC = re.compile(
@@ -152,14 +175,21 @@ def _first(table: tuple[tuple[Fault, str], ...], message: str) -> StartError | N
 
 
 def volume_in(message: str) -> str:
-    match = re.search(r'for volume "([^"]+)"', message)
+    match = re.search(r'(?:for volume "|unmounted volumes=\[)([\w.-]+)', message)
     return match[1] if match else ""
+
+
+def plugin_in(message: str) -> str:
+    """The last that is named, since Multus wraps the errors of the plugins that it calls."""
+    return str(["", *re.findall(r'plugin type="([\w.-]+)"', message)][-1])
 
 
 def deciding_clause(message: str, most: int = 160) -> str:
     """The end of an error, without ids: each caller has put its own words in front."""
     cause = " ".join(message[-_LONGEST:].split()).rpartition(" desc = ")[2]
-    *clauses, kept = re.split(r" ?: ", _IDS.sub("", cause).rstrip(". ").removesuffix(": unknown"))
+    *clauses, kept = re.split(
+        r" ?: ", _UNQUOTED.sub("", cause).rstrip(". ").removesuffix(": unknown")
+    )
     is_telling = not _GENERIC.fullmatch(kept) and len(kept) > 30
     while clauses and not is_telling and len(clauses[-1]) + len(kept) < most:
         clause = clauses.pop()

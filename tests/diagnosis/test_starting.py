@@ -349,6 +349,13 @@ def test_a_network_error_is_followed_to_the_agent_and_its_rollout(state, command
     assert not outsider.fix(next(issue.fixes())).commands
 
 
+def test_the_error_of_an_added_plugin_is_not_the_main_agents():
+    failure = NO_NETWORK[0], NO_NETWORK[1] + ': plugin type="istio-cni" failed (add): Unauthorized'
+    issue = the_issue(N1, N2, agent("ready"), bare({"events": [failure]}))
+
+    assert outlines(issue) == [("repair-node", "istio-cni", "n1")]
+
+
 def down(message):
     made = node("n1", taints=["node.kubernetes.io/not-ready"], conditions={"Ready": "False"})
     made["status"]["conditions"][0]["message"] = message

@@ -23,7 +23,7 @@ SANDBOX = f'rpc error: code = Unknown desc = failed to setup network for sandbox
         ("unexpected status: 503 Service Unavailable", Fault.REGISTRY_ERROR),
         ("429 Too Many Requests", Fault.RATE_LIMIT),
         ("failed to extract layer: open /x: permission denied", None),
-        (HEAD + "context canceled", None),
+        (HEAD + "context canceled", Fault.SLOW_PULL),
     ],
 )
 def test_a_pull_error_is_known_whatever_the_image_is_called(said, fault):
@@ -38,6 +38,10 @@ def test_a_pull_error_is_known_whatever_the_image_is_called(said, fault):
         (SANDBOX + "add cmd: failed to assign an IP address to container", Fault.NO_ADDRESS),
         (SANDBOX + "open /proc/sys/net/ipv6/conf/eth0/accept_ra: no such file", Fault.NETWORK),
         ("failed to find runtime handler kata from runtime list map[]", Fault.NO_HANDLER),
+        ('failed to fetch token: serviceaccounts "web" not found', Fault.NO_OTHER_OBJECT),
+        ('configmap "kube-root-ca.crt" not found', Fault.NO_ROOT_CA),
+        ("context deadline exceeded", Fault.RUNTIME_BUSY),
+        ('failed for volume "pv" : code = DeadlineExceeded desc = context deadline exceeded', None),
         ("references non-existent secret key: ca.crt", Fault.NO_KEY),
         ('MountVolume.SetUp failed for volume "cni-bin" : mkdir /opt/cni: read-only', None),
     ],
@@ -55,6 +59,14 @@ def test_a_start_error_is_known(said, fault):
             SANDBOX + 'plugin type="calico" failed (add): stat /var/lib/calico/nodename: '
             "no such file or directory",
             "stat /var/lib/calico/nodename: no such file or directory",
+        ),
+        (
+            "exit status 32\nMounting command: mount\nMounting arguments: pass=a\nOutput: killed",
+            "exit status 32: killed",
+        ),
+        (
+            "vol-1 is already attached to an instance\n\tstatus code: 400, request id: 2743-eac1",
+            "vol-1 is already attached to an instance",
         ),
         (SANDBOX + "EOF", "failed to setup network for sandbox: EOF"),
         (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from bot.conventions import is_named_after, is_network_agent
+from bot.conventions import added_network_plugin, is_named_after, is_network_agent
 from bot.diagnosis.advice import Advice, advice
 from bot.diagnosis.causes.changes.history import is_of, unfinished_rollout
 from bot.diagnosis.causes.deadlocks import OwnWebhookDeadlock
@@ -24,11 +24,14 @@ from bot.model.workloads import DaemonSet
 _AGENT_START = timedelta(minutes=3)
 
 
-def network_agent(context: WorkloadContext, host: str) -> Finding:
+def network_agent(context: WorkloadContext, host: str, plugin: str = "") -> Finding:
     """Its text continues another's. It has a root only if the agent is seen to be at fault."""
     # Clouds install the agents of features that are off, and have those select no node.
-    daemon_sets = context.snapshot.everywhere(DaemonSet)
-    found = [one for one in daemon_sets if is_network_agent(one.name) and one.desired]
+    daemon_sets = [one for one in context.snapshot.everywhere(DaemonSet) if one.desired]
+    if added := added_network_plugin(plugin):
+        found = [one for one in daemon_sets if added in one.name]
+        return _agent(context, host, found, say("the network plugin {}", name(plugin)))
+    found = [one for one in daemon_sets if is_network_agent(one.name)]
     return _agent(context, host, found, "the network plugin (CNI)")
 
 

@@ -137,6 +137,9 @@ def _from_events(context: WorkloadContext, pod: Pod) -> Finding | None:
         "{} cannot be {} {}: {}.", which, "attached to" if is_attach else "mounted on", host, said
     )
     steps: list[Advice] = [read_kubelet_log(pod)]
+    if is_attach:  # which is not the kubelet's work
+        summary = say("Read the log of the storage driver's controller, which attaches volumes.")
+        steps = [advice(FixKind.INVESTIGATE, summary, FixOwner.ADMIN)]
     for driver in _drivers(context, pod, volume)[:1]:
         if is_attach:
             steps = [controller_step(context.snapshot, driver, pod.namespace)]

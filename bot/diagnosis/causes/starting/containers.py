@@ -10,6 +10,7 @@ from bot.diagnosis.causes.starting.errors import from_error
 from bot.diagnosis.causes.starting.images import IMAGE_REASONS, cannot_pull
 from bot.diagnosis.causes.starting.steps import (
     SpecCorrection,
+    admin_step,
     bound_since,
     container_of,
     quoted_error,
@@ -19,7 +20,7 @@ from bot.diagnosis.causes.starting.steps import (
 from bot.diagnosis.context import WorkloadContext
 from bot.diagnosis.issue import Cause
 from bot.diagnosis.phrases import quote
-from bot.diagnosis.text import amount, counted, joined, name, resource, say
+from bot.diagnosis.text import amount, counted, joined, name, node, resource, say
 from bot.model.pods import ContainerStatus, Pod, StateDetail
 from bot.model.podspec import Container, Requirements
 from bot.model.quantities import Resources
@@ -83,10 +84,13 @@ def _hook(container_name: str, trouble: str) -> Finding:
 
 def _not_created(context: WorkloadContext, pod: Pod, container_name: str, message: str) -> Finding:
     shown = name(container_name)
+    step = team_step("Correct what that names in the container {}.", shown)
+    if "rpc error" in message or "failed to create containerd" in message:
+        step = admin_step("Read the log of the container runtime on {}.", node(pod.node_name))
     return from_error(context, pod, message, container_name) or Finding(
         Cause.CONFIGURATION,
         say("The container {} cannot be created: {}.", shown, quoted_error(context, message)),
-        [team_step("Correct what that names in the container {}.", shown)],
+        [step],
     )
 
 

@@ -17,7 +17,7 @@ from bot.diagnosis.phrases import quote
 from bot.diagnosis.shell import kubectl
 from bot.diagnosis.text import Piece, Text, joined, name, node, say
 from bot.model.pods import Pod
-from bot.parser.kubelet import Fault, StartError, start_error, volume_in
+from bot.parser.kubelet import Fault, StartError, plugin_in, start_error, volume_in
 
 
 class _Meaning(NamedTuple):
@@ -66,6 +66,38 @@ _MEANINGS = {
         Cause.VOLUME,
         "{node} cannot reach the NFS server of the volume {volume}: {error}.",
         "Bring that server up, or let {node} resolve its name and reach its port 2049.",
+        FixOwner.ADMIN,
+        may_be_the_node=True,
+    ),
+    Fault.SHARE_LOGIN: _Meaning(
+        Cause.VOLUME,
+        "The SMB server of the volume {volume} denies {node} access.",
+        "Put a valid login in the volume's Secret, or let {node} through the share's firewall.",
+        FixOwner.ADMIN,
+        may_be_the_node=True,
+    ),
+    Fault.NO_OTHER_OBJECT: _Meaning(
+        Cause.CONFIGURATION,
+        "The pod needs the {kind} {name}, which does not exist.",
+        "Create the {kind} {name}, or correct its name in the pod.",
+    ),
+    Fault.NO_ROOT_CA: _Meaning(
+        Cause.CONFIGURATION,
+        "The namespace lacks the ConfigMap kube-root-ca.crt, which Kubernetes puts in every one.",
+        "Read the log of kube-controller-manager: a quota or a webhook may refuse the ConfigMap.",
+        FixOwner.ADMIN,
+    ),
+    Fault.RUNTIME_BUSY: _Meaning(
+        Cause.NODE_TROUBLE,
+        "The container runtime on {node} does not answer in time.",
+        "Read the runtime's log on {node}: a saturated disk is the usual cause.",
+        FixOwner.ADMIN,
+        may_be_the_node=True,
+    ),
+    Fault.RESOLV_CONF: _Meaning(
+        Cause.SANDBOX,
+        "The kubelet of {node} takes the pods' DNS settings from {path}, which does not exist.",
+        "Start the resolver that writes it on {node}, or correct the kubelet's resolvConf.",
         FixOwner.ADMIN,
         may_be_the_node=True,
     ),
@@ -197,7 +229,7 @@ def from_error(
             text = say(
                 "{} cannot set up the pod's network: {}.", host, quoted_error(context, message)
             )
-            agent = network_agent(context, pod.node_name)
+            agent = network_agent(context, pod.node_name, plugin_in(message))
             found = replace(agent, cause=Cause.SANDBOX, text=joined([text, agent.text]))
             return found if found.root else if_only_there(context, pod, found)
     meaning = _MEANINGS[error.fault]

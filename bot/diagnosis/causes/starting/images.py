@@ -59,6 +59,11 @@ _OF_THE_REGISTRY = {
     ),
     Fault.REGISTRY_REFUSES: ("the registry {} refuses connections", _RESTORE),
     Fault.REGISTRY_SILENT: ("the registry {} cannot be reached", _RESTORE),
+    Fault.SLOW_PULL: (
+        "pulls from the registry {} are throttled or cut short",
+        "If the kubelet's next tries fail too, raise its registryPullQPS or the runtime's pull "
+        "timeout, or put a mirror of {} near the nodes.",
+    ),
     Fault.REGISTRY_ERROR: (
         "the registry {} answers with a server error",
         "Get {} working again, or see its provider's status. The kubelet keeps trying meanwhile.",
@@ -74,7 +79,8 @@ def cannot_pull(context: WorkloadContext, pod: Pod, image: str, waiting: StateDe
     failures = (event.text for event in context.events(pod) if event.reason == "Failed")
     attempts = [text for text in failures if f'"{image}"' in text][::-1]
     said = [f"{waiting.reason} {waiting.message}", *attempts]
-    error = next(filter(None, (pull_error(text, image) for text in said)), None)
+    errors = filter(None, (pull_error(text, image) for text in said))
+    error = min(errors, key=lambda one: one.fault is Fault.SLOW_PULL, default=None)
     cannot, host = say("The image {} cannot be pulled", name(image)), node(pod.node_name)
     if error is None:
         if waiting.reason != "ImagePullBackOff":
@@ -157,7 +163,7 @@ def _refused_login(
         for other in context.ready
         for one in other.spec.all_containers
     )
-    unless = "If its name is right, " if may_not_exist else ""
+    unless = "if its name is right, " if may_not_exist else ""
     root = None
     if absent:
         secret = name(absent[-1])
@@ -180,7 +186,12 @@ def _refused_login(
     finding = Finding(
         Cause.IMAGE,
         say("{}: {}{}.", cannot, "it does not exist, or " * may_not_exist, why),
-        [team_step("{}", sentence(joined([unless, step], "")))],
+        [
+            team_step(
+                "{}",
+                sentence(joined(["correct its name or, if that is right," * may_not_exist, step])),
+            )
+        ],
         root=root,
         subjects=[
             "pull Secret",
@@ -203,9 +214,7 @@ def _refused_login(
         return structs.replace(spec, image_pull_secrets=(*kept, NamedReference(meant)))
 
     correction = SpecCorrection(
-        say(
-            "{}add the pull Secret {} to {}", unless.lower(), name(meant), name("imagePullSecrets")
-        ),
+        say("{}add the pull Secret {} to {}", unless, name(meant), name("imagePullSecrets")),
         say("It is right only if that login may read this image too."),
         with_secret,
     )

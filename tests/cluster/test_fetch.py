@@ -7,6 +7,8 @@ from bot.cluster.files import read_files
 from bot.model import KINDS
 from bot.model.events import Event
 from bot.model.nodes import Node
+from bot.simulate.node_groups import scaling_groups
+from tests.support.autoscalers import autoscaler_status, group
 from tests.support.builders import event, node, pod
 
 
@@ -97,3 +99,11 @@ def test_a_terminating_pod_brings_the_nodes_but_no_other_pods(cluster, admin):
     cluster.patch("Pod", "leaving", {"metadata": {"finalizers": None}})
 
     assert snapshot.get(Node, "n1") and snapshot.scope == {"shop"}
+
+
+def test_the_autoscalers_status_is_found_in_any_namespace(cluster, admin):
+    status = autoscaler_status(group("workers", 1, 9))
+    status["metadata"]["namespace"] = "lab"
+    cluster.create(status)
+
+    assert [one.status.maximum for one in scaling_groups(read_cluster(admin))] == [9]

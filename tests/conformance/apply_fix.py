@@ -99,8 +99,6 @@ def _fields(spec):
 
 def copy_node(cluster, template, name):
     model = template.model
-    if drivers := cluster.get("CSINode", model):
-        cluster.create(manifest("CSINode", name, spec=drivers["spec"]))
     for found in cluster.list("ResourceSlice") if cluster.minor >= 34 else ():
         if (spec := found["spec"]).get("nodeName") == model:
             spec |= {"nodeName": name, "pool": spec["pool"] | {"name": name}}
@@ -109,4 +107,10 @@ def copy_node(cluster, template, name):
             )
     node = cluster.get("Node", model)
     labels, spec = template.node.labels | {HOSTNAME: name}, as_json(template.node.spec)
+    # As on a real node, the drivers come after it has registered and before it takes pods.
+    drivers = cluster.get("CSINode", model)
+    spec |= {"unschedulable": True} if drivers else {}
     cluster.create(manifest("Node", name, labels=labels, spec=spec, status=node["status"]))
+    if drivers:
+        cluster.create(manifest("CSINode", name, spec=drivers["spec"]))
+        cluster.kubectl("uncordon", name)

@@ -34,6 +34,8 @@ def ask(cluster, *arguments):
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as output:
         patch.setenv("KUBECONFIG", str(cluster.kubeconfig))
         code = run(pending_bot, "pending-bot", ["check", *map(str, arguments), "-o", "json"])
+    if code == 2:  # The manifests are invalid.
+        return {"workloads": [{"outlook": "stuck"}]}
     answer = json.loads(output.getvalue())
     assert code == (0 if answer["passes"] else 1)
     return answer
@@ -47,9 +49,15 @@ def _deploy(cluster, manifests):
     said = next(word for word in ("stuck", "may", "unknown", "fits") if word in outlooks)
 
     def all_run():
-        return all(steady_state.all_run(cluster, made["metadata"]["name"]) for made in manifests)
+        apps = (
+            made["metadata"]["name"] for made in manifests if "template" in made.get("spec", ())
+        )
+        return is_applied and all(steady_state.all_run(cluster, app) for app in apps)
 
-    cluster.kubectl("apply", "-f", path)
+    try:
+        is_applied = bool(cluster.kubectl("apply", "-f", path))
+    except RuntimeError:
+        is_applied = False
     _settle(cluster)
     if said == "fits":
         with suppress(TimeoutError):  # A controller that was refused a pod backs off.

@@ -41,13 +41,38 @@ class _CheckGenerator(ClusterGenerator):
         labels, classes = self.admission(manifests[0]) if is_refusable else ({}, [])
         # A level of Pod Security would refuse the pods that are to be there first.
         enforce = [f"kubectl label namespace shop {key}={value}" for key, value in labels.items()]
+        existing, needed = self.dependency(manifests[0]) if self.chance(0.4) else ([], [])
         steps = [
             self.infrastructure() + classes,
             [*filter(None, residents), *limits],
             live,
+            existing,
             *enforce,
         ]
-        return CheckCase([*filter(None, steps)], manifests)
+        return CheckCase([*filter(None, steps)], needed + manifests)
+
+    def dependency(self, made):
+        """What exists and what is applied, for one thing beside pods that the server may refuse."""
+
+        def quota(hard):
+            return b.manifest("ResourceQuota", "objects", spec={"hard": hard})
+
+        claim, size = b.claim("extra", ""), self.choice(["512Mi", "2Gi", "500Gi"])
+        claim["spec"]["resources"]["requests"]["storage"] = size
+        match self.choice(["storage", "storage", "range", "count", "account", "replicas"]):
+            case "storage":
+                return [quota({"requests.storage": "100Gi"})], [claim]
+            case "range":
+                limits = [{"type": "PersistentVolumeClaim", "max": {"storage": "1Gi"}}]
+                return [b.manifest("LimitRange", "claims", spec={"limits": limits})], [claim]
+            case "count":
+                return [quota({"count/deployments.apps": self.choice(["1", "3"])})], []
+            case "account" if made["kind"] == "Deployment":
+                made["spec"]["template"]["spec"]["serviceAccountName"] = "runner"
+                return [], [b.manifest("ServiceAccount", "runner")] * self.chance(0.5)
+            case "replicas" if "replicas" in made["spec"]:
+                made["spec"]["replicas"] = -1
+        return [], []
 
     def drain(self):
         residents = [self.running_pod(f"resident-{n}") for n in range(self.choice([0, 0, 1, 2]))]

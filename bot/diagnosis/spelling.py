@@ -62,9 +62,9 @@ def _is_cut_short(written: str, name: str) -> bool:
 
 
 def _has_word_added(written: str, name: str) -> bool:
-    """As when a manifest is copied from another cluster. A number would name a sibling."""
+    """As when a manifest is copied from another cluster. An ordinal would name a sibling."""
     start, _, word = written.rpartition("-")
-    return start == name and len(name) >= 3 and word.isalpha() and len(word) > 1
+    return start == name and len(name) >= 3 and len(word) > (1 if word.isalpha() else 3)
 
 
 def is_respelling(one: str, other: str) -> bool:

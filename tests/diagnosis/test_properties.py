@@ -171,6 +171,7 @@ def test_a_misspelled_queue_gets_a_command(seed):
         ("ssd-fast", "fast-ssd", True),
         ("eu-wset-1a", "eu-west-1a", True),
         ("analytics-old", "analytics", True),
+        ("general-2023", "general", True),
         ("data-2", "data", False),
         ("zone-b", "zone-a", False),
         ("data-web-1", "data-web-0", False),

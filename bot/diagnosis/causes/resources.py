@@ -77,7 +77,11 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
         ]
         some = say("Some of these nodes are also short of {}.", listed(others)) if others else ()
         worst_first = sorted(self.short_everywhere, key=lambda key: key not in self.too_big)
-        return joined([*map(self._sentence, worst_first), some])
+        first, *rest = worst_first
+        told = (
+            self._also_too_big(key) if key in self.too_big else self._sentence(key) for key in rest
+        )
+        return joined([self._sentence(first), *told, some])
 
     def notes(self) -> Iterator[Text]:
         spec = self.pod.spec
@@ -220,6 +224,12 @@ class InsufficientResources(BlockerExplainer[ResourceShortage]):
             else say("the most free on {} is {}{}", group.any_member, free, group.which(roomiest))
         )
         return say("Not enough {}: {} {}, and {}.", resource(resource_name), asks, wanted, room)
+
+    def _also_too_big(self, key: str) -> Text:
+        most = amount(key, self.largest(key).allocatable.get(key, 0))
+        return say(
+            "It also asks for {}, and the most is {}.", measure(key, self.pod.requests[key]), most
+        )
 
     def _no_node_with_all(self) -> Text:
         asked = [

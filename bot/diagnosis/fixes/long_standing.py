@@ -48,7 +48,7 @@ def _steps(context: WorkloadContext) -> Iterator[Advice]:
         yield retire(
             say(
                 "Suspend it, and delete its {}.{}",
-                counted(len(jobs), "stuck run"),
+                counted(len(jobs), "stuck run") if jobs[1:] else "stuck run",
                 piles if jobs[1:] else (),
             ),
             stop,

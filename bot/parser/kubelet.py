@@ -107,7 +107,7 @@ _OF_STARTS = (
     (Fault.NO_DRIVER, rf"driver name (?P<driver>{_NAME}) not found in the list of registered"),
     (Fault.NO_DRIVER, rf"CSINode {_NAME} does not contain driver (?P<driver>{_NAME})"),
     (Fault.MULTI_ATTACH, "Multi-Attach"),
-    (Fault.MOUNT_HELPER, r"you might need a /sbin/mount\.<type> helper"),
+    (Fault.MOUNT_HELPER, r"you might need a /sbin/mount\.<type> helper|unknown filesystem type"),
     (Fault.MOUNT_DENIED, r"access denied by server while mounting (?P<share>\S+)"),
     (
         Fault.MOUNT_UNREACHABLE,

@@ -42,6 +42,7 @@ def test_a_pull_error_is_known_whatever_the_image_is_called(said, fault):
         ('configmap "kube-root-ca.crt" not found', Fault.NO_ROOT_CA),
         ("context deadline exceeded", Fault.RUNTIME_BUSY),
         ('failed for volume "pv" : code = DeadlineExceeded desc = context deadline exceeded', None),
+        ("Output: mount: /x: unknown filesystem type 'nfs'.", Fault.MOUNT_HELPER),
         ("references non-existent secret key: ca.crt", Fault.NO_KEY),
         ('MountVolume.SetUp failed for volume "cni-bin" : mkdir /opt/cni: read-only', None),
     ],

@@ -50,8 +50,8 @@ _MEANINGS = {
     ),
     Fault.MOUNT_HELPER: _Meaning(
         Cause.VOLUME,
-        "{node} probably lacks the mount helper for the volume {volume}.",
-        "Install the file system's client on {node}: nfs-common, nfs-utils or cifs-utils.",
+        "{node} probably lacks support for the file system of the volume {volume}.",
+        "Install its client and kernel module on {node}, such as nfs-common or cifs-utils.",
         FixOwner.ADMIN,
         may_be_the_node=True,
     ),

@@ -20,7 +20,7 @@ def test_the_demo_shows_a_digest_an_answer_details_a_snooze_and_a_resolution(pag
         expect(digest).to_contain_text("3 of 5 serving · 14 min · 🔁 3rd time in 7 days")
 
         digest.get_by_role("button", name="Details").first.click()
-        expect(page.get_by_role("dialog")).to_contain_text("kubectl -n shop")
+        expect(page.get_by_role("dialog")).to_contain_text("kubectl -n orders patch")
         page.get_by_role("button", name="Close").first.click()
         digest.get_by_role("button", name="Snooze").first.click()
         page.get_by_role("button", name="1 day").first.click()

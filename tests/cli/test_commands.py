@@ -71,7 +71,8 @@ def test_json_has_the_public_fields(cli):
 def test_everywhere_lists_only_the_nearest_nodes(cli):
     issues = json.loads(cli("explain", "-A", "--from", DEMO, "-o", "json")[1])["issues"]
 
-    assert {issue["namespace"] for issue in issues} == {"data", "media", "payments", "shop"}
+    namespaces = {issue["namespace"] for issue in issues}
+    assert namespaces == {"data", "media", "orders", "payments", "shop"}
     assert max(len(issue["nodes"]) for issue in issues) == 5
 
 

@@ -14,7 +14,11 @@ from tests.support.control_plane import ControlPlane
 RECORDING = Path(__file__).parents[2] / "bot/demo/cluster.json"
 GENERAL = {"pool": "general"}
 BATCH = {"nodeSelector": {"pool": "batch"}, "tolerations": [{"key": "batch", "operator": "Exists"}]}
-KINDS = "nodes,namespaces,pods,deployments,replicasets,statefulsets,jobs,pvc,storageclasses,events"
+KINDS = (
+    "nodes,namespaces,pods,deployments,replicasets,statefulsets,jobs,pvc,storageclasses,events,"
+    "resourcequotas"
+)
+OVER_QUOTA = ("invoices", "refunds", "shipping")  # the incident
 # The pods are seconds old when they are recorded, so their times are set back by this much.
 MINUTES_STUCK = {
     "checkout": 14,
@@ -24,6 +28,7 @@ MINUTES_STUCK = {
     "etl": 25,
     "api": 12,
     "transcoder": 22,
+    **dict.fromkeys(OVER_QUOTA, 52),
 }
 
 NODES = [
@@ -62,8 +67,10 @@ HEALTHY = [
     deployment("api", 3, "payments", memory="768Mi", nodeSelector=GENERAL),
     deployment("reindex", 2, "data", cpu=5, **BATCH),
     deployment("transcoder", 2, "media", cpu=2, **BATCH),
+    deployment("ledger", 2, "orders", cpu=1, nodeSelector=GENERAL),
 ]
 CHANGES = [
+    "kubectl -n orders create quota compute --hard=requests.cpu=2",
     "kubectl -n payments set resources deployment api --requests=memory=48Gi",
     "kubectl -n media scale deployment transcoder --replicas=5",
 ]
@@ -73,6 +80,7 @@ STUCK_WORKLOADS = [
     claim("search-index", "standrad"),
     workload("StatefulSet", "search", claims=["search-index"]),
     deployment("thumbnails", 2, nodeSelector={"disktype": "sdd"}),
+    *(deployment(name, 2, "orders", cpu="500m", nodeSelector=GENERAL) for name in OVER_QUOTA),
 ]
 # Neither Kueue nor Karpenter runs, so these are added to the recording as they are.
 ADDED = [
@@ -123,12 +131,16 @@ def _minutes_old(item):
     }.get(item["kind"])
     if item["kind"] == "Workload":
         return MINUTES_STUCK["etl"]
-    return MINUTES_STUCK[app] if is_new else 3 * 24 * 60
+    return MINUTES_STUCK[app] if is_new or app in OVER_QUOTA else 3 * 24 * 60
 
 
 def aged(item, now):
     moment = f"{now - timedelta(minutes=_minutes_old(item)):%Y-%m-%dT%H:%M:%SZ}"
     item["metadata"]["creationTimestamp"] = moment
+    if item["kind"] in {"Deployment", "ReplicaSet"}:  # A quota's refusal has no pod to date it.
+        for condition in item["status"].get("conditions", ()):
+            if condition["type"] == "ReplicaFailure":
+                condition["lastTransitionTime"] = moment
     if item["kind"] == "Event":
         item["firstTimestamp"] = item["lastTimestamp"] = moment
     return item

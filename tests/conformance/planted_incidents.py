@@ -219,7 +219,7 @@ def zone_lost(cluster):
         [cluster.nodes(), [made]],
         [ready("n2", "Unknown")],
         ChangeKind.ZONE_LOST,
-        ["n2", f"{ZONE}=c"],
+        ["c"],
         FixKind.REPAIR_NODE,
         6,
         by_hand=ready("n2", "True"),

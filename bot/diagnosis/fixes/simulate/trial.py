@@ -128,7 +128,7 @@ class Trials:
         start, groups = context.overlay_for(pod), live_groups(context)
         targets = (edit.target for change in changes for edit in change.edits)
         if opened := snapshot.nodes.named(one.name for one in targets if isinstance(one, Node)):
-            place(_competing(context, pod, opened), start)
+            place(_competing(context, pod, opened), start, closed=~opened)
         is_autoscaled = bool(groups or snapshot.all(NodePool))
         played = None if grows else self._played(context, pod, rollout, start)
         if played and not (played.is_blocked and is_autoscaled and changes):

@@ -101,9 +101,11 @@ def is_placeholder(spec: PodSpec, workload_name: str) -> bool:
     if spec.priority >= 0:
         return False
     images = {repository_of(one.image).rpartition("/")[2] for one in spec.containers}
-    only_sleeps = images <= _SHELL_IMAGES and not any(one.ports for one in spec.containers)
-    is_named_so = only_sleeps and _PLACEHOLDER_NAME.search(workload_name)
-    return bool(is_named_so) or all(map(_PAUSE_IMAGE.fullmatch, images))
+    # A service may have such a word in its name, but not also such a class or a bare shell.
+    has_hint = images <= _SHELL_IMAGES or _PLACEHOLDER_NAME.search(spec.priority_class_name)
+    is_named_so = has_hint and _PLACEHOLDER_NAME.search(workload_name)
+    listens = any(one.ports for one in spec.containers)
+    return bool(is_named_so and not listens) or all(map(_PAUSE_IMAGE.fullmatch, images))
 
 
 def repository_of(image: str) -> str:

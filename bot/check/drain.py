@@ -1,5 +1,6 @@
 """What would be left stuck if some nodes were drained or lost."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -115,6 +116,7 @@ class _Trial:
 
     def __init__(self, scheduler: Scheduler, order: int, pods: list[Pod]) -> None:
         self.scheduler, self.left = scheduler, list(pods)
+        let_in = Counter((pod.namespace, pod.owner) for pod in scheduler.overlay.added.values())
         scheduler.random.shuffle(self.left)
         if order % 4 < 2:
             resource = "cpu" if order % 8 < 4 else "memory"
@@ -124,6 +126,11 @@ class _Trial:
             before = scheduler.changes
             self.left = scheduler.place(self.left)
             scheduler.place_requeued()
+        # A replica that was Pending, and got a node by the drain, makes up for one that finds none.
+        for pod in [*self.left]:
+            if let_in[pod.namespace, pod.owner]:
+                let_in[pod.namespace, pod.owner] -= 1
+                self.left.remove(pod)
         self.left += scheduler.requeued
 
     @cached_property

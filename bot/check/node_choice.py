@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bot.conventions import is_of_the_machine
 from bot.diagnosis.spelling import near_misses
 from bot.model import KINDS, Snapshot, Store, UserError
+from bot.model.devices import ResourceClaim, ResourceClaimStatus
 from bot.model.node_masks import Mask, union
 from bot.model.node_pools import NODE_POOL, NodePool, PoolRequirement
 from bot.model.nodes import CORDON, HOSTNAME, Taint
@@ -74,6 +75,11 @@ def without(snapshot: Snapshot, chosen: ChosenNodes, leaving: list[Pod]) -> Snap
     store, gone = Store.of(snapshot), list(snapshot.nodes.members(chosen.mask))
     for pod in leaving:
         store.remove(KINDS["Pod"], pod.key)
+    left_pods = {pod.key for pod in leaving}
+    for claim in snapshot.everywhere(ResourceClaim):  # Its devices are freed with its last pod.
+        users = {(claim.namespace, user.name) for user in claim.status.reserved_for}
+        if users and users <= left_pods:
+            store.put(replace(claim, status=ResourceClaimStatus()))
     for node in gone:
         taints = (*node.spec.taints, Taint(CORDON, effect="NoSchedule"))
         store.put(replace(node, spec=replace(node.spec, unschedulable=True, taints=taints)))

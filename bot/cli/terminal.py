@@ -11,6 +11,7 @@ from rich.console import Console
 from bot.check import Forecast
 from bot.check.wording import verdict
 from bot.diagnosis import Fix, Issue, Severity, SuppressionReason
+from bot.diagnosis.explanation import sentences
 from bot.diagnosis.incidents import Incident
 from bot.diagnosis.issue import Tier
 from bot.diagnosis.panels import Panel
@@ -82,13 +83,13 @@ class Terminal:
         self._console.print()
         self._heading("●", _COLOURS[incident.level], counted(len(members), "workload"), facts)
         self.line(headline, indent=2)
+        told = {*map(plain, sentences(headline))}
         for issue in members:
             title = Span(Role.AMOUNT, f"{issue.namespace}/{issue.known_as}")
             self.line(joined([title, issue.level.capitalize(), issue.impact], " · "), indent=4)
-            own = issue.explanation
-            self.line(
-                own[len(headline) + 1 :] if own[: len(headline)] == headline else own, "dim", 6
-            )
+            if own := [one for one in sentences(issue.explanation) if plain(one) not in told]:
+                self.line(joined(own), "dim", 6)
+                told.update(map(plain, own))
         self._fixes(incident.fixes())
 
     def forecast(self, forecast: Forecast, strict: bool = False) -> None:

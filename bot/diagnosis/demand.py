@@ -92,9 +92,12 @@ def beside_others(context: WorkloadContext, own: Demand | None) -> Demand | None
     pools = {one.pool for one in own.nodes if one.node_pool or one.group} if own else set()
     if not (own and pools):
         return own
+    return own._replace(nodes=[*own.nodes, *shared_nodes(context, pools)])
+
+
+def shared_nodes(context: WorkloadContext, pools: set[str]) -> list[NodeTemplate]:
     demands = {id(one): one for one in shared_demands(context).values()}.values()
-    others = [one for demand in demands for one in demand.nodes if one.pool in pools]
-    return own._replace(nodes=[*own.nodes, *others])
+    return [one for demand in demands for one in demand.nodes if one.pool in pools]
 
 
 def own_demand(

@@ -3,6 +3,7 @@ import pytest
 from bot.check import Outlook, foresee_drain
 from bot.diagnosis import Policy
 from bot.model import UserError
+from tests.support import devices
 from tests.support.autoscalers import autoscaler_status, group, node_pool, pool_node
 from tests.support.builders import (
     HOSTNAME,
@@ -150,3 +151,20 @@ def test_nodes_are_named_in_many_ways(without):
 def test_a_choice_that_matches_no_node_is_no_pass(without, complaint):
     with pytest.raises(UserError, match=complaint):
         drained(A, B, without=without)
+
+
+@pytest.mark.parametrize(("others", "expected"), [([], FITS), (["elsewhere"], STUCK)])
+def test_a_shared_device_claim_moves_once_its_last_pod_has_left(others, expected):
+    *owners, user = running("web", "n-a", resourceClaims=devices.sharing("gpu"))
+    users = [user["metadata"]["name"], *others]
+    held = devices.allocated(devices.resource_claim("gpu"), "n-a", ["gpu-0"], *users)
+    hardware = [devices.device_class(), *(devices.resource_slice(on, 1) for on in ("n-a", "n-b"))]
+
+    assert drained(A, B, *hardware, held, *owners, user).outlook is expected
+
+
+def test_a_pending_replica_that_the_drain_lets_in_makes_up_for_a_displaced_one():
+    small = node("n-c", 1, labels={ZONE: "a"})
+    made = with_pods(deployment("web", 2, affinity=apart_from("web", ZONE)), on=["n-a"])
+
+    assert drained(A, small, *made).outlook is FITS

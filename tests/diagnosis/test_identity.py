@@ -95,6 +95,10 @@ def test_the_worst_comes_first():
             [stuck("overprovisioning", priority=-11, containers=[SHELL])],
             SuppressionReason.PLACEHOLDER,
         ),
+        (
+            [stuck("headroom", priority=-1, priorityClassName="headroom")],
+            SuppressionReason.PLACEHOLDER,
+        ),
         ([stuck("placeholder-images", priority=-1)], None),
         ([stuck("p", priority=-1, containers=[container(image="acme/pause-plan")])], None),
         ([stuck("p", containers=[PAUSE])], None),

@@ -256,3 +256,22 @@ def test_few_or_many_workloads_are_told_one_count_that_covers_them_all(workloads
 
     [step] = first_steps(found)
     assert f"add {workloads // 2} nodes" in step
+
+
+def test_what_runs_meanwhile_is_given_one_maximum_that_covers_all():
+    lost = sick("b1", "unreachable", ready="Unknown")
+    lost["metadata"]["labels"] |= {GROUP: "general", ZONE: "zone-b"}
+    said = f"{REFUSAL} preemption: 0/2 nodes are available: 2 Preemption is not helpful."
+    members = [
+        with_pods(
+            deployment(app, 2, cpu=3, topologySpreadConstraints=[spread(app=app)]), [host], said
+        )
+        for app, host in (("web", "a1"), ("api", "a2"))
+    ]
+    status = autoscaler_status(group("eks-general-1", 3, 3))
+    [incident] = incidents_among(issues(in_pool("a1"), in_pool("a2"), lost, status, *members))
+
+    nodes = [sum(len(one.new_nodes) for one in fix.changes) for _, fix in incident.meanwhile]
+    alone = [next(one for one in issue.fixes() if one.changes) for issue in incident.members]
+    assert nodes == [sum(len(one.new_nodes) for fix in alone for one in fix.changes)] * 2
+    assert nodes[0] >= 2

@@ -1,14 +1,17 @@
 """Turns ranked plans into Fixes: their sentence, risk and commands."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 from bot.diagnosis.advice import Advice
 from bot.diagnosis.causes.finding import Finding
 from bot.diagnosis.context import WorkloadContext
-from bot.diagnosis.fixes.candidate import Certainty, Plan
+from bot.diagnosis.demand import shared_nodes
+from bot.diagnosis.fixes.candidate import Certainty, Change, Plan
 from bot.diagnosis.fixes.commands import Commands, side_effects, spec_change
 from bot.diagnosis.fixes.managed_by import (
     has_operator,
@@ -18,6 +21,7 @@ from bot.diagnosis.fixes.managed_by import (
     source_note,
 )
 from bot.diagnosis.fixes.patch import REPLACE_LIST
+from bot.diagnosis.fixes.propose.room import room_for
 from bot.diagnosis.fixes.ranking import ranked
 from bot.diagnosis.fixes.simulate.disruption import disruption
 from bot.diagnosis.issue import DisplacedPod, Fix, FixKind, FixOwner, Tier
@@ -25,6 +29,7 @@ from bot.diagnosis.owners import owner_chain
 from bot.diagnosis.phrases import workload_name
 from bot.diagnosis.shell import in_context
 from bot.diagnosis.text import Text, joined, listed, per_reader, say, sentence, uncapitalised
+from bot.simulate.templates import NodeTemplate
 
 _OPENINGS = {Certainty.PROVEN: "Fits if you", Certainty.UNTRIED: ""}
 _DELAY = say("The scheduler can take five minutes to notice that the way is clear.")
@@ -130,7 +135,23 @@ def _fix(context: WorkloadContext, plan: Plan, tier: Tier) -> Fix:
         displaces=tuple(
             DisplacedPod(*pod.key, owner_chain(context.snapshot, pod)[-1]) for pod in plan.evicted
         ),
+        among=partial(_among, context, plan, tier),
     )
+
+
+def _among(context: WorkloadContext, plan: Plan, tier: Tier, fixes: Sequence[Fix]) -> Fix:
+    def nodes(changes: Sequence[object]) -> list[NodeTemplate]:
+        made = (one for change in cast(Sequence[Change], changes) for one in change.new_nodes)
+        return [one for one in made if one.node_pool or one.group]
+
+    pools = {one.pool for one in nodes(plan.changes)}
+    shared = Counter(shared_nodes(context, pools))  # Each of the fixes has counted these.
+    own = (
+        Counter(one for one in nodes(fix.changes) if one.pool in pools) - shared for fix in fixes
+    )
+    room = room_for(context.snapshot, [*sum(own, shared).elements()])
+    changes = [*(one for one in plan.changes if not nodes([one])), *(one for _, one in room)]
+    return _fix(context, plan._replace(changes=changes), tier)
 
 
 def _displacement(context: WorkloadContext, plan: Plan) -> Text:

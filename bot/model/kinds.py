@@ -74,6 +74,7 @@ class Kind:
     # and is never a reason to be stale.
     optional: bool = False
     other_versions: tuple[str, ...] = ()  # such as "v1beta1", where `api_version` is not served
+    is_gated: bool = False  # by a feature gate that most clusters leave off
     watchable: bool = True  # if not, it is listed again at intervals
     only: Key | None = None  # the one object of this kind that is read
 
@@ -93,9 +94,10 @@ class Kind:
 
     @property
     def built_in(self) -> bool:
-        """Whether Kubernetes itself serves it, and not an add-on."""
+        """Whether Kubernetes itself serves it by default, and not an add-on."""
         group = self.group
-        return "." not in group or (group.endswith(".k8s.io") and group != "metrics.k8s.io")
+        is_own = "." not in group or (group.endswith(".k8s.io") and group != "metrics.k8s.io")
+        return is_own and not self.is_gated
 
     def decode(self, json: bytes | msgspec.Raw) -> KubeObject:
         """Raises msgspec.DecodeError, whose text names the field at fault."""
@@ -226,6 +228,7 @@ KINDS = {
             "devicetaintrules",
             DeviceTaintRule,
             other_versions=("v1beta2", "v1alpha3"),
+            is_gated=True,
         ),
         _optional("ResourceClaim", _DRA, "resourceclaims", ResourceClaim),
         _optional("ResourceClaimTemplate", _DRA, "resourceclaimtemplates", ResourceClaimTemplate),

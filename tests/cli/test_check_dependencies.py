@@ -129,9 +129,7 @@ def test_a_full_count_refuses_only_an_object_that_is_new(live, check):
 
 
 INVALID = {
-    "a selector that misses its pods": [
-        deployment(extra={"selector": {"matchLabels": {"a": "b"}}})
-    ],
+    "a restart policy for a Job": [deployment(restartPolicy="Never")],
     "a claim without a mode": [sized("data", "1Gi") | {"spec": {"storageClassName": "fast"}}, WEB],
     "a ConfigMap with a bad key": [
         core("ConfigMap", "settings", data={"a b": "c"}),

@@ -38,7 +38,7 @@ def test_reads_page_by_page_and_reports_progress(admin, monkeypatch):
 
 def test_the_server_leaves_out_finished_pods_and_routine_events(cluster, admin):
     done = pod("done", on="n1") | {"status": {"phase": "Succeeded"}}
-    cluster.create(done, event(done, "Started", "noise"), event(done, "FailedMount", "signal"))
+    cluster.create(done, event(done, "Pulled", "noise"), event(done, "FailedMount", "signal"))
     counts = {}
     snapshot = read_cluster(
         admin, ["shop"], worth_reading_all=lambda _: False, progress=counts.__setitem__

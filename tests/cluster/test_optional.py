@@ -59,7 +59,7 @@ def test_what_is_not_installed_is_never_asked_for(http_proxy, connect_with, watc
     read_cluster(connection)
     assert [url for _, url in http_proxy.requests].count("/apis") == 1
     watch(connection)
-    groups = {kind.group for kind in KINDS.values() if not kind.built_in}
+    groups = {kind.group for kind in KINDS.values() if not (kind.built_in or kind.is_gated)}
     assert not [group for group in groups if http_proxy.times_of(group)]
 
 

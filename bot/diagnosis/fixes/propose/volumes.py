@@ -73,7 +73,7 @@ def repair_claim(cause: UnusableClaim) -> Iterator[Advice | Candidate]:
             FixOwner.ADMIN,
         ),
         ClaimProblem.CLASS_MISSING: (
-            "Create {} again with a class that exists: a claim's class cannot be edited.",
+            "Have the class of {} created, or make the claim anew with one that exists.",
             FixOwner.TEAM,
         ),
         ClaimProblem.UNBOUND: ("Find why {} is given no volume.", FixOwner.ADMIN),

@@ -79,10 +79,16 @@ def remake(
 
 def delete_pending(snapshot: Snapshot, pods: Sequence[Pod]) -> Text:
     """Deletes stuck pods. A StatefulSet reuses their names, so its own go only while Pending."""
-    delete = partial(kubectl, snapshot, "-n", pods[0].namespace, "delete", "pod")
-    names = [pod.name for pod in pods]
-    if not (pods[0].owner and pods[0].owner.kind == "StatefulSet"):
-        return delete(*names, "--ignore-not-found", "--wait=false")
+    namespace, names = pods[0].namespace, [pod.name for pod in pods]
+    if pods[0].owner and pods[0].owner.kind == "StatefulSet":
+        return delete_pending_members(snapshot, namespace, names)
+    return kubectl(
+        snapshot, "-n", namespace, "delete", "pod", *names, "--ignore-not-found", "--wait=false"
+    )
+
+
+def delete_pending_members(snapshot: Snapshot, namespace: str, names: Sequence[str]) -> Text:
+    delete = partial(kubectl, snapshot, "-n", namespace, "delete", "pod")
     pending = "--field-selector=status.phase=Pending"
     if len(names) == 1:
         return delete(f"{pending},metadata.name={names[0]}", "--wait=false")

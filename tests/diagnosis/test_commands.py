@@ -9,7 +9,7 @@ from bot.diagnosis import Cause, Policy
 from bot.diagnosis.issue import Tier
 from bot.diagnosis.text import plain
 from tests.diagnosis.examples import N1
-from tests.support.builders import ago, apart_from, deployment, event, node, pod, workload
+from tests.support.builders import ago, apart_from, deployment, event, manifest, node, pod, workload
 from tests.support.rollouts import rolled
 from tests.support.stuck import issues, marked, outlines, the_issue, with_pods
 
@@ -107,3 +107,19 @@ def test_a_workload_that_serves_is_never_retired_by_ignoring_it(on):
     issue = the_issue(N1, with_pods(deployment(replicas=2, cpu=5 - 2 * len(on)), on=on))
 
     assert len(issue.long_standing_fixes()) == (not on)
+
+
+def test_a_member_that_a_raised_quota_lets_in_too_early_is_made_again():
+    made = workload("StatefulSet", nodeSelector={"pool": "genral"})
+    full = {"hard": {"pods": "0"}}
+    quota = manifest("ResourceQuota", "team", spec=full, status=full | {"used": {"pods": "0"}})
+    refusal = "exceeded quota: team, requested: pods=1, used: pods=0, limited: pods=0"
+    host = node("n1", labels={"pool": "general"})
+    fix = first_fix(host, made, quota, event(made, "FailedCreate", refusal))
+
+    assert [plain(line).split()[3:5] for line in fix.commands] == [
+        ["patch", "resourcequota"],
+        ["patch", "statefulset"],
+        ["delete", "pod"],
+    ]
+    assert "status.phase=Pending,metadata.name=web-0" in plain(fix.commands[-1])

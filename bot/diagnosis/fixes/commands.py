@@ -8,7 +8,14 @@ from bot.diagnosis.fixes.patch import Patch, nested, patch_between
 from bot.diagnosis.issue import Workload
 from bot.diagnosis.owners import controller_of
 from bot.diagnosis.revisions import rolls_by_itself
-from bot.diagnosis.shell import command_for, delete_pending, kubectl, patch_json, remake
+from bot.diagnosis.shell import (
+    command_for,
+    delete_pending,
+    delete_pending_members,
+    kubectl,
+    patch_json,
+    remake,
+)
 from bot.diagnosis.text import Text, joined, listed, name, say
 from bot.model.edits import Edit
 from bot.model.pods import Pod
@@ -138,6 +145,13 @@ class Commands:
             patch = patch | {"updateStrategy": {"rollingUpdate": {"partition": 0}}}
         yield self._patch(kind.lower(), context.template_owner.name, patch)
         yield from self._stuck_pods_that_stay()
+        is_let_in = not context.stuck and any(change.edits for change in self._changes)
+        if kind == "StatefulSet" and controller and is_let_in:
+            # Between the commands it may make a pod of the old template, and then wait for it.
+            names = (f"{controller.name}-{ordinal}" for ordinal in range(controller.desired))
+            placed = {pod.name for pod in context.placed}
+            if missing := [one for one in names if one not in placed]:
+                yield delete_pending_members(context.snapshot, context.namespace, missing)
 
     def _stuck_pods_that_stay(self) -> Iterator[Text]:
         """Deletes the stuck pods, unless their controller replaces them for a new template."""
